@@ -1,0 +1,198 @@
+/* Stretto's C interface: load a model, describe it and run it.
+ *
+ * A function that can fail returns a status, and stretto_last_error() then names the cause. No function aborts or
+ * throws, and one that fails leaves its out-parameters as they were. Accessors answer NULL or 0 for a NULL handle or
+ * an index out of range. Every destroy function accepts NULL. Text is UTF-8.
+ */
+#ifndef STRETTO_STRETTO_H
+#define STRETTO_STRETTO_H
+
+/* NOLINTBEGIN(modernize-*, readability-identifier-naming, performance-enum-size): this is C. */
+#include <stddef.h>
+#include <stdint.h>
+
+#define STRETTO_API __attribute__((visibility("default")))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- The library ---- */
+
+typedef enum stretto_status {
+  STRETTO_OK = 0,
+  STRETTO_INVALID_ARGUMENT = 1, /* the call is wrong: a NULL handle, an unknown option value */
+  STRETTO_INVALID_MODEL = 2,    /* the file is missing, damaged or not a model */
+  STRETTO_UNSUPPORTED = 3,      /* the model or option is valid, but Stretto does not implement it */
+  STRETTO_BAD_INPUT = 4,        /* the tensors given to a run do not suit the model */
+  STRETTO_LIMIT = 5,            /* memory or another limit ran out */
+  STRETTO_INTERNAL = 6          /* a fault in Stretto */
+} stretto_status;
+
+/* The message of this thread's latest failure. It lasts until the thread's next failure. */
+STRETTO_API const char* stretto_last_error(void);
+STRETTO_API const char* stretto_version(void);
+
+/* The back ends that are usable on this machine. */
+STRETTO_API size_t stretto_backend_count(void);
+STRETTO_API const char* stretto_backend_name(size_t index);
+
+/* Releases text that the library handed over. */
+STRETTO_API void stretto_text_destroy(char* text);
+
+/* ---- Tensors: dense, in row-major order ---- */
+
+typedef enum stretto_dtype {
+  STRETTO_FLOAT32 = 0,
+  STRETTO_FLOAT64 = 1,
+  STRETTO_FLOAT16 = 2,
+  STRETTO_BFLOAT16 = 3,
+  STRETTO_INT8 = 4,
+  STRETTO_INT16 = 5,
+  STRETTO_INT32 = 6,
+  STRETTO_INT64 = 7,
+  STRETTO_UINT8 = 8,
+  STRETTO_UINT16 = 9,
+  STRETTO_UINT32 = 10,
+  STRETTO_UINT64 = 11,
+  STRETTO_BOOL = 12 /* one byte, 0 or 1 */
+} stretto_dtype;
+
+/* NumPy's name for the type, such as "float32". */
+STRETTO_API const char* stretto_dtype_name(stretto_dtype dtype);
+STRETTO_API size_t stretto_dtype_size(stretto_dtype dtype);
+
+typedef struct stretto_tensor stretto_tensor;
+
+/* A tensor that owns its memory, filled with zeros. */
+STRETTO_API stretto_status stretto_tensor_create(stretto_dtype dtype, const int64_t* shape, size_t rank,
+                                                 stretto_tensor** tensor);
+/* A tensor over the caller's memory, which must outlive it and be aligned for its element type. */
+STRETTO_API stretto_status stretto_tensor_wrap(stretto_dtype dtype, const int64_t* shape, size_t rank, void* data,
+                                               stretto_tensor** tensor);
+STRETTO_API void stretto_tensor_destroy(stretto_tensor* tensor);
+
+STRETTO_API stretto_dtype stretto_tensor_dtype(const stretto_tensor* tensor);
+STRETTO_API size_t stretto_tensor_rank(const stretto_tensor* tensor);
+STRETTO_API const int64_t* stretto_tensor_shape(const stretto_tensor* tensor);
+STRETTO_API size_t stretto_tensor_element_count(const stretto_tensor* tensor);
+STRETTO_API void* stretto_tensor_data(const stretto_tensor* tensor);
+
+/* ---- Options for loading. Values are checked by the load, which copies them. ---- */
+
+typedef struct stretto_options stretto_options;
+
+STRETTO_API stretto_status stretto_options_create(stretto_options** options);
+STRETTO_API void stretto_options_destroy(stretto_options* options);
+
+/* "cpu" by default. */
+STRETTO_API stretto_status stretto_options_set_backend(stretto_options* options, const char* backend);
+/* "f32" by default. */
+STRETTO_API stretto_status stretto_options_set_precision(stretto_options* options, const char* precision);
+/* 0, the default, means the cores that the affinity mask and the cgroup quota allow. */
+STRETTO_API stretto_status stretto_options_set_threads(stretto_options* options, int threads);
+/* Cut the graph at the named values. Inputs and outputs take the order of these calls. */
+STRETTO_API stretto_status stretto_options_add_input(stretto_options* options, const char* name);
+STRETTO_API stretto_status stretto_options_add_output(stretto_options* options, const char* name);
+/* Fixes an input's sizes, or supplies those that the file lacks. A size of -1 is left free. */
+STRETTO_API stretto_status stretto_options_set_shape(stretto_options* options, const char* input, const int64_t* shape,
+                                                     size_t rank);
+/* How many sets of input shapes keep their plan: at least 1, and 64 by default. */
+STRETTO_API stretto_status stretto_options_set_plan_cache_capacity(stretto_options* options, size_t capacity);
+/* Switches off one rewrite rule, by the name that the summary shows, or every rule with "all". */
+STRETTO_API stretto_status stretto_options_disable_rule(stretto_options* options, const char* rule);
+/* Writes the graph's text form into this folder after the import, and after each rule that changes it. */
+STRETTO_API stretto_status stretto_options_set_dump_directory(stretto_options* options, const char* directory);
+
+/* ---- Custom operators ---- */
+
+/* One use of a custom operator. It, and all that it hands out, lasts until the callback returns. */
+typedef struct stretto_call stretto_call;
+typedef stretto_status (*stretto_callback)(stretto_call* call, void* user_data);
+
+/* Supplies the operator `name`: "domain::Type" for ONNX, or "Type" in the default domain.
+ * `shape_rule` reads the inputs' types and shapes (their data is NULL) and declares every output. `kernel` reads the
+ * inputs and fills the outputs. Both may be called from several threads at once.
+ * `release`, unless NULL, is called once with `user_data` when nothing needs it any more, also if this call fails. */
+STRETTO_API stretto_status stretto_options_add_operator(stretto_options* options, const char* name,
+                                                        stretto_callback shape_rule, stretto_callback kernel,
+                                                        void* user_data, void (*release)(void* user_data));
+
+STRETTO_API size_t stretto_call_input_count(const stretto_call* call);
+/* NULL for an optional input that the model leaves out. */
+STRETTO_API const stretto_tensor* stretto_call_input(const stretto_call* call, size_t index);
+STRETTO_API size_t stretto_call_attribute_count(const stretto_call* call);
+STRETTO_API const char* stretto_call_attribute_name(const stretto_call* call, size_t index);
+/* A number, a list of numbers or a tensor; NULL if the attribute is text. */
+STRETTO_API const stretto_tensor* stretto_call_attribute_tensor(const stretto_call* call, size_t index);
+/* NULL unless the attribute is text. */
+STRETTO_API const char* stretto_call_attribute_text(const stretto_call* call, size_t index);
+STRETTO_API size_t stretto_call_output_count(const stretto_call* call);
+/* For the shape rule. */
+STRETTO_API stretto_status stretto_call_declare_output(stretto_call* call, size_t index, stretto_dtype dtype,
+                                                       const int64_t* shape, size_t rank);
+/* For the kernel. */
+STRETTO_API stretto_tensor* stretto_call_output(stretto_call* call, size_t index);
+/* Gives the reason why the callback is about to return a failure. */
+STRETTO_API void stretto_call_set_error(stretto_call* call, const char* message);
+
+/* ---- Engines. All functions but destroy may be called from many threads on one engine. ---- */
+
+typedef struct stretto_engine stretto_engine;
+
+/* Opens a model; its content tells the format. `options` may be NULL. The file stays mapped while the engine lives. */
+STRETTO_API stretto_status stretto_load(const char* path, const stretto_options* options, stretto_engine** engine);
+/* The same from memory. The bytes are copied. */
+STRETTO_API stretto_status stretto_load_memory(const void* data, size_t size, const stretto_options* options,
+                                               stretto_engine** engine);
+/* Another engine that shares this one's weights and plans. Either may be destroyed first. */
+STRETTO_API stretto_status stretto_engine_clone(const stretto_engine* engine, stretto_engine** clone);
+STRETTO_API void stretto_engine_destroy(stretto_engine* engine);
+
+/* The description of an input or output. It lasts as long as its engine. */
+typedef struct stretto_port stretto_port;
+
+STRETTO_API size_t stretto_engine_input_count(const stretto_engine* engine);
+STRETTO_API size_t stretto_engine_output_count(const stretto_engine* engine);
+STRETTO_API const stretto_port* stretto_engine_input(const stretto_engine* engine, size_t index);
+STRETTO_API const stretto_port* stretto_engine_output(const stretto_engine* engine, size_t index);
+
+STRETTO_API const char* stretto_port_name(const stretto_port* port);
+STRETTO_API stretto_dtype stretto_port_dtype(const stretto_port* port);
+/* -1 where the file does not record it. */
+STRETTO_API int stretto_port_rank(const stretto_port* port);
+/* -1 for a free dimension. */
+STRETTO_API int64_t stretto_port_size(const stretto_port* port, size_t axis);
+/* The name or formula of a free dimension; NULL for a fixed one. */
+STRETTO_API const char* stretto_port_size_name(const stretto_port* port, size_t axis);
+
+/* What the file says about itself: its format, producer and its author's own entries. */
+STRETTO_API size_t stretto_engine_metadata_count(const stretto_engine* engine);
+STRETTO_API const char* stretto_engine_metadata_key(const stretto_engine* engine, size_t index);
+STRETTO_API const char* stretto_engine_metadata_value(const stretto_engine* engine, size_t index);
+
+typedef enum stretto_report_format { STRETTO_REPORT_TEXT = 0, STRETTO_REPORT_JSON = 1 } stretto_report_format;
+
+/* Inputs, outputs, operators, what was fused and what runs where. Release it with stretto_text_destroy. */
+STRETTO_API stretto_status stretto_engine_summary(const stretto_engine* engine, stretto_report_format format,
+                                                  char** text);
+
+/* Runs the model. `names` gives each input's name, or is NULL for inputs in the model's order. Inputs are only read.
+ * `outputs` has one entry for each output. A NULL entry receives a new tensor, which the caller destroys. Any other
+ * entry is filled in place: it must have the result's type and shape, and overlap no input or other output. */
+STRETTO_API stretto_status stretto_run(stretto_engine* engine, const char* const* names,
+                                       const stretto_tensor* const* inputs, size_t input_count,
+                                       stretto_tensor** outputs, size_t output_count);
+
+/* Runs the model `runs` times and reports each node's mean time, kernel and arithmetic rate.
+ * Release the text with stretto_text_destroy. */
+STRETTO_API stretto_status stretto_profile(stretto_engine* engine, const char* const* names,
+                                           const stretto_tensor* const* inputs, size_t input_count, int runs,
+                                           stretto_report_format format, char** text);
+
+#ifdef __cplusplus
+}
+#endif
+/* NOLINTEND(modernize-*, readability-identifier-naming, performance-enum-size) */
+
+#endif
