@@ -1,0 +1,1 @@
+"""Measures Stretto beside other inference engines; `python -m bench --help` lists the options."""

@@ -1,0 +1,86 @@
+"""The models of the benchmark suite: their names, their inputs and where their files are kept."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Feeds = dict[str, Array]
+
+EXPORTERS = ("dynamo", "torchscript")
+VOCABULARY_SIZE = 30522
+
+
+def image_feeds(rng: np.random.Generator, name: str = "image", height: int = 224, width: int = 224) -> Feeds:
+    """One normalised picture of noise."""
+    return {name: rng.standard_normal((1, 3, height, width), dtype=np.float32)}
+
+
+def token_feeds(rng: np.random.Generator, length: int = 128, batch: int = 1) -> Feeds:
+    """Random tokens, none of them masked."""
+    return {
+        "input_ids": rng.integers(VOCABULARY_SIZE, size=(batch, length), dtype=np.int64),
+        "attention_mask": np.ones((batch, length), dtype=np.int64),
+    }
+
+
+def frame_feeds(rng: np.random.Generator) -> Feeds:
+    """A sequence of 100 feature vectors."""
+    return {"frames": rng.standard_normal((1, 100, 256), dtype=np.float32)}
+
+
+@dataclass(frozen=True)
+class Model:
+    """One entry of the suite. It is exported from PyTorch unless `corpus_file` names a trained file."""
+
+    name: str
+    make_feeds: Callable[[np.random.Generator], Feeds]
+    corpus_file: str | None = None
+
+    def feeds(self, seed: int = 0) -> Feeds:
+        """The inputs that every engine is given."""
+        return self.make_feeds(np.random.default_rng(seed))
+
+
+SUITE = {
+    model.name: model
+    for model in (
+        Model("resnet18", image_feeds),
+        Model("resnet50", image_feeds),
+        Model("mobilenet_v2", image_feeds),
+        Model("efficientnet_b0", image_feeds),
+        Model("vit_b16", image_feeds),
+        Model("bert_base", token_feeds),
+        Model("minilm", token_feeds),
+        Model("bilstm", frame_feeds),
+        Model(
+            "ultraface",
+            partial(image_feeds, name="input", height=240, width=320),
+            corpus_file="onnx/ultraface/version-RFB-320.onnx",
+        ),
+    )
+}
+EXPORTED = [name for name, model in SUITE.items() if model.corpus_file is None]
+
+
+def models_directory() -> Path:
+    """Where exported models are kept between runs."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "stretto" / "models"
+
+
+def exported_path(name: str, exporter: str = "dynamo") -> Path:
+    """The file that `exporter` writes for a model."""
+    return models_directory() / (f"{name}.onnx" if exporter == "dynamo" else f"{name}.{exporter}.onnx")
+
+
+def corpus_path(relative: str) -> Path | None:
+    """A file of the corpus that STRETTO_CORPUS names, or None where it is absent."""
+    corpus = os.environ.get("STRETTO_CORPUS")
+    path = Path(corpus, relative) if corpus else None
+    return path if path and path.exists() else None
