@@ -1,0 +1,1 @@
+stretto_part(base USES fmt::fmt Threads::Threads)

@@ -1,0 +1,78 @@
+#include "base/memory.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <system_error>
+
+#include "base/error.h"
+
+namespace stretto {
+namespace {
+
+constexpr int64_t kHugePage = int64_t{2} << 20;
+// More than any address space holds. Refusing it here keeps sums of sizes far from overflow.
+constexpr int64_t kImpossibleSize = int64_t{1} << 47;
+
+std::string last_system_error() { return std::generic_category().message(errno); }
+
+struct File {
+  int descriptor;
+
+  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
+  explicit File(const std::string& path) : descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+    if (descriptor < 0) throw invalid("cannot open the file: {}", last_system_error());
+  }
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  ~File() { close(descriptor); }
+};
+
+}  // namespace
+
+std::shared_ptr<std::byte> allocate(int64_t bytes) {
+  // Huge pages spare large weights and arenas most of their page faults and TLB misses.
+  const bool huge = bytes >= kHugePage;
+  void* memory = nullptr;
+  if (bytes >= kImpossibleSize ||
+      posix_memalign(&memory, huge ? kHugePage : kAlignment, std::max<int64_t>(bytes, 1)) != 0) {
+    throw over_limit("out of memory: cannot allocate {} bytes", bytes);
+  }
+  if (huge) madvise(memory, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);  // Only a hint; it may fail.
+  return {static_cast<std::byte*>(memory), std::free};
+}
+
+Blob Blob::copy_of(std::span<const std::byte> bytes) {
+  std::shared_ptr<std::byte> data = allocate(std::ssize(bytes));
+  std::ranges::copy(bytes, data.get());
+  return {std::move(data), bytes.size()};
+}
+
+Blob Blob::map_file(const std::string& path) {
+  const File file(path);
+  struct stat status{};
+  if (fstat(file.descriptor, &status) != 0) throw invalid("cannot read the file: {}", last_system_error());
+  if (S_ISDIR(status.st_mode)) throw invalid("it is a folder, not a file");
+  if (!S_ISREG(status.st_mode)) throw invalid("it is not a regular file");
+  const auto size = static_cast<size_t>(status.st_size);
+  if (size == 0) return {};
+  void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor, 0);
+  if (address == MAP_FAILED) throw over_limit("cannot map the file's {} bytes: {}", size, last_system_error());
+  const std::shared_ptr<std::byte> mapping(static_cast<std::byte*>(address), [size](std::byte* p) { munmap(p, size); });
+  return {mapping, size};
+}
+
+Blob Blob::slice(size_t offset, size_t size) const {
+  if (offset > size_ || size > size_ - offset) {
+    throw invalid("{} bytes at offset {} lie past the end of the file's {} bytes; it may be cut short", size, offset,
+                  size_);
+  }
+  return {std::shared_ptr<const std::byte>(data_, data_.get() + offset), size};
+}
+
+}  // namespace stretto
