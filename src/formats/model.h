@@ -1,0 +1,54 @@
+// What every importer offers: an opened model that can describe itself and be built into a graph.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "base/memory.h"
+#include "ir/custom_operator.h"
+#include "ir/graph.h"
+#include "ir/specialization.h"
+
+namespace stretto {
+
+struct ImportOptions {
+  /// Where to cut the graph, in the order wanted; empty for the model's own ends.
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  /// Sizes that replace the file's, by input. -1 leaves an axis free.
+  std::map<std::string, Ints, std::less<>> shapes;
+  CustomFactories operators;
+};
+
+/// An input or output as the file declares it. A free size is a lone symbol.
+struct Port {
+  std::string name;
+  DType dtype = DType::kF32;
+  std::optional<Shape> shape;  ///< None where the rank is not recorded.
+};
+
+using Metadata = std::vector<std::pair<std::string, std::string>>;
+
+class Model {
+ public:
+  virtual ~Model() = default;
+
+  /// After the cuts and shapes of the options.
+  virtual const std::vector<Port>& inputs() const = 0;
+  virtual const std::vector<Port>& outputs() const = 0;
+  virtual const Metadata& metadata() const = 0;
+
+  /// Builds the graph for inputs of these types, which are in the order of `inputs()`. It may be called any number of
+  /// times. Throws NeedsExample where it must assume something and `specialization` holds no example.
+  virtual Graph build(const std::vector<Type>& inputs, const std::shared_ptr<Specialization>& specialization) const = 0;
+};
+
+/// Opens a model in whichever format its content shows. `path` is empty for one in memory, which can have no files
+/// beside it. Every unsupported operator is reported here, in one error. Errors leave the path to the caller.
+std::unique_ptr<Model> open_model(const Blob& content, const std::string& path, const ImportOptions& options);
+
+}  // namespace stretto

@@ -1,0 +1,1 @@
+stretto_part(ir USES stretto_base)

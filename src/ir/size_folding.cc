@@ -1,0 +1,167 @@
+#include "ir/size_folding.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "base/overloaded.h"
+#include "ir/builder.h"
+#include "ir/evaluate.h"
+
+namespace stretto {
+namespace {
+
+using Folded = std::optional<Shape>;
+
+// Shapes and paddings are shorter; anything longer is data.
+constexpr int64_t kMaxElements = 64;
+
+/// Types in which no size wraps or rounds. Sizes past 2^24 would round in a float32, which no model intends.
+bool holds_sizes(DType dtype) {
+  return dtype == DType::kI64 || dtype == DType::kI32 || dtype == DType::kBool || dtype == DType::kF32 ||
+         dtype == DType::kF64;
+}
+
+bool is_short(const Type& type) { return is_static(type.shape) && provably_at_most(product(type.shape), kMaxElements); }
+
+/// Applies a data movement to `inputs`, by applying it to the positions of their elements.
+Shape move_elements(const Op& op, const Values& inputs, const Tensor& indices = {}) {
+  Shape pool;
+  std::vector<Tensor> positions;
+  for (const Value* input : inputs) {
+    const Shape elements = known_sizes(input).value_or(Shape());
+    const Ints numbers = iota(std::ssize(pool), std::ssize(pool) + std::ssize(elements));
+    positions.push_back(Tensor::of(DType::kI64, to_ints(input->shape()), numbers));
+    pool.insert(pool.end(), elements.begin(), elements.end());
+  }
+  if (indices) positions.push_back(indices);
+  return permute(pool, evaluate(op, positions)[0].to_vector<int64_t>());
+}
+
+Dim truncated_div(const Dim& a, const Dim& b) {
+  if (provably_at_most(0, a) && provably_at_most(0, b)) return floor_div(a, b);
+  const Dim negative = is_less(a * b, 0);
+  return select(negative, -floor_div(-a, b), floor_div(a, b));
+}
+
+std::optional<Dim> fold(op::BinaryFn fn, DType dtype, const Dim& a, const Dim& b) {
+  using enum op::BinaryFn;
+  const bool divisible = !is_float(dtype) && b != 0;
+  const bool logical = dtype == DType::kBool;
+  switch (fn) {
+    case kAdd: return a + b;
+    case kSub: return a - b;
+    case kMul: return a * b;
+    case kMin: return min(a, b);
+    case kMax: return max(a, b);
+    case kEqual: return is_equal(a, b);
+    case kLess: return is_less(a, b);
+    case kLessEqual: return 1 - is_less(b, a);
+    case kDiv:
+      if (divisible) return truncated_div(a, b);
+      if (b.is_constant() && b != 0 && floor_div(a, b) * b == a) return floor_div(a, b);
+      return std::nullopt;
+    case kMod: return divisible ? std::optional(a - floor_div(a, b) * b) : std::nullopt;
+    case kRem: return divisible ? std::optional(a - truncated_div(a, b) * b) : std::nullopt;
+    case kAnd: return logical ? std::optional(min(a, b)) : std::nullopt;
+    case kOr: return logical ? std::optional(max(a, b)) : std::nullopt;
+    default: return std::nullopt;
+  }
+}
+
+std::optional<Dim> fold(op::UnaryFn fn, DType dtype, const Dim& x) {
+  using enum op::UnaryFn;
+  switch (fn) {
+    case kFloor:
+    case kCeil:
+    case kRound: return x;
+    case kNeg: return -x;
+    case kAbs: return max(x, -x);
+    case kNot: return dtype == DType::kBool ? 1 - x : -1 - x;
+    default: return std::nullopt;
+  }
+}
+
+/// Calls `function` with one element of each input, broadcast to the result.
+template <typename Function>
+Folded map_elements(const Values& inputs, const Type& result, const Function& function) {
+  std::vector<Shape> operands;
+  for (Value* input : inputs) operands.push_back(move_elements(op::Expand{result.shape}, {input}));
+  Shape values;
+  for (size_t i = 0; i < operands[0].size(); ++i) {
+    Shape arguments;
+    for (const Shape& operand : operands) arguments.push_back(operand[i]);
+    const std::optional<Dim> value = function(arguments);
+    if (!value) return std::nullopt;
+    values.push_back(*value);
+  }
+  return values;
+}
+
+Folded fold_elements(const Op& op, const Values& in, const Type& result) {
+  const DType dtype = in[0]->dtype();
+  const auto map = [&](const auto& function) { return map_elements(in, result, function); };
+  const auto move = [&]() -> Folded { return move_elements(op, in); };
+  return std::visit(
+      Overloaded{
+          [&](const op::Reshape&) { return move(); }, [&](const op::Transpose&) { return move(); },
+          [&](const op::Slice&) { return move(); }, [&](const op::Concat&) { return move(); },
+          [&](const op::Expand&) { return move(); },
+          [&](const op::Gather&) {
+            return in[1]->constant() != nullptr ? move_elements(op, {in[0]}, *in[1]->constant()) : Folded();
+          },
+          [&](const op::Unary& unary) { return map([&](const Shape& x) { return fold(unary.fn, dtype, x[0]); }); },
+          [&](const op::Binary& both) { return map([&](const Shape& x) { return fold(both.fn, dtype, x[0], x[1]); }); },
+          [&](const op::Select&) { return map([](const Shape& x) { return select(x[0], x[1], x[2]); }); },
+          [&](const op::Cast& cast) {
+            const bool to_truth = cast.to == DType::kBool && dtype != DType::kBool;
+            return map([&](const Shape& x) { return to_truth ? 1 - is_equal(x[0], 0) : x[0]; });
+          },
+          [&](const op::Reduce& reduce) -> Folded {
+            const Shape values = known_sizes(in[0]).value_or(Shape());
+            if (product(result.shape) != 1 || values.empty() || reduce.fn == op::ReduceFn::kMean) return std::nullopt;
+            Dim total = values[0];
+            for (const Dim& value : std::span(values).subspan(1)) {
+              total = reduce.fn == op::ReduceFn::kSum    ? total + value
+                      : reduce.fn == op::ReduceFn::kProd ? total * value
+                      : reduce.fn == op::ReduceFn::kMin  ? min(total, value)
+                                                         : max(total, value);
+            }
+            return Shape{total};
+          },
+          [](const auto&) { return Folded(); }},
+      op);
+}
+
+}  // namespace
+
+std::optional<Shape> known_sizes(const Value* x) {
+  if (x == nullptr || x->producer() == nullptr) return std::nullopt;
+  if (const auto* sizes = x->producer()->as<op::Sizes>()) return sizes->values;
+  const Tensor* tensor = x->constant();
+  if (tensor == nullptr || tensor->count() > kMaxElements || !holds_sizes(x->dtype())) return std::nullopt;
+  const auto whole = [](double value) { return std::abs(value) <= 0x1p24 && value == std::floor(value); };
+  if (is_float(x->dtype()) && !std::ranges::all_of(tensor->to_vector<double>(), whole)) return std::nullopt;
+  return to_shape(tensor->to_vector<int64_t>());
+}
+
+std::optional<op::Sizes> fold_sizes(const Op& op, const Values& inputs, const std::vector<Type>& results) {
+  if (inputs.empty() || results.size() != 1 || !holds_sizes(results[0].dtype) || !is_short(results[0]) ||
+      !std::ranges::all_of(inputs, [](const Value* input) { return known_sizes(input).has_value(); })) {
+    return std::nullopt;
+  }
+  SymbolSet symbols;
+  collect_symbols(op, symbols);
+  if (!symbols.empty()) return std::nullopt;
+  try {
+    Folded values = fold_elements(op, inputs, results[0]);
+    if (!values) return std::nullopt;
+    return op::Sizes{std::move(*values), to_ints(results[0].shape), results[0].dtype};
+  } catch (const Error& error) {
+    // A formula that overflows or grows too long, or an index out of range, is left for the run.
+    if (error.kind() != ErrorKind::kLimit && error.kind() != ErrorKind::kBadInput) throw;
+    return std::nullopt;
+  }
+}
+
+}  // namespace stretto

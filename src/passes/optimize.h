@@ -1,0 +1,26 @@
+// The passes, as one step: from the graph that an importer built to the one that a back end receives.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace stretto {
+
+struct OptimizeOptions {
+  /// Rules to leave out, by name, or "all". An unknown name is an error.
+  std::vector<std::string> disabled_rules;
+  /// If not empty, receives the graph's text form at the start, and after each rule that changes it.
+  std::string dump_directory;
+};
+
+/// How often each rule applied, by name.
+using RewriteCounts = std::map<std::string, int64_t>;
+
+/// Rewrites the graph and its subgraphs in place. The inputs and outputs keep their order, names and types.
+RewriteCounts optimize(Graph& graph, const OptimizeOptions& options = {});
+
+}  // namespace stretto
