@@ -1,0 +1,477 @@
+// Stretto's C++20 interface: header-only over the C one, so it links whatever standard library the caller uses.
+#ifndef STRETTO_STRETTO_HPP
+#define STRETTO_STRETTO_HPP
+
+#include <stretto/stretto.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <filesystem>
+#include <functional>
+#include <initializer_list>
+#include <map>
+#include <memory>
+#include <new>
+#include <optional>
+#include <ranges>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <variant>
+#include <vector>
+
+namespace stretto {
+inline namespace v1 {
+
+// ---- Errors ----
+
+enum class ErrorKind {
+  kInvalidArgument = STRETTO_INVALID_ARGUMENT,
+  kInvalidModel = STRETTO_INVALID_MODEL,
+  kUnsupported = STRETTO_UNSUPPORTED,
+  kBadInput = STRETTO_BAD_INPUT,
+  kLimit = STRETTO_LIMIT,
+  kInternal = STRETTO_INTERNAL,
+};
+
+class Error : public std::runtime_error {
+ public:
+  Error(ErrorKind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}
+  ErrorKind kind() const noexcept { return kind_; }
+
+ private:
+  ErrorKind kind_;
+};
+
+namespace detail {
+
+inline void check(stretto_status status) {
+  if (status != STRETTO_OK) throw Error(static_cast<ErrorKind>(status), stretto_last_error());
+}
+
+// C would cut the text short at a NUL, and so name something else.
+inline const char* c_text(const std::string& text) {
+  if (text.find('\0') != std::string::npos) {
+    throw Error(ErrorKind::kInvalidArgument, "a NUL character follows \"" + std::string(text.c_str()) + '"');
+  }
+  return text.c_str();
+}
+
+struct Destroy {
+  void operator()(char* text) const { stretto_text_destroy(text); }
+  void operator()(stretto_tensor* tensor) const { stretto_tensor_destroy(tensor); }
+  void operator()(stretto_options* options) const { stretto_options_destroy(options); }
+  void operator()(stretto_engine* engine) const { stretto_engine_destroy(engine); }
+};
+
+template <class T>
+using Owned = std::unique_ptr<T, Destroy>;
+
+// Calls a function whose last parameter receives a new T.
+template <class T, class Function, class... Arguments>
+Owned<T> create(Function function, Arguments... arguments) {
+  T* made = nullptr;
+  check(function(arguments..., &made));
+  return Owned<T>(made);
+}
+
+}  // namespace detail
+
+// ---- The library ----
+
+inline std::string_view version() { return stretto_version(); }
+
+// The back ends that are usable on this machine.
+inline std::vector<std::string> backends() {
+  std::vector<std::string> names;
+  for (size_t i = 0; i < stretto_backend_count(); ++i) names.emplace_back(stretto_backend_name(i));
+  return names;
+}
+
+// ---- Tensors ----
+
+enum class DType {
+  kFloat32 = STRETTO_FLOAT32,
+  kFloat64 = STRETTO_FLOAT64,
+  kFloat16 = STRETTO_FLOAT16,
+  kBFloat16 = STRETTO_BFLOAT16,
+  kInt8 = STRETTO_INT8,
+  kInt16 = STRETTO_INT16,
+  kInt32 = STRETTO_INT32,
+  kInt64 = STRETTO_INT64,
+  kUInt8 = STRETTO_UINT8,
+  kUInt16 = STRETTO_UINT16,
+  kUInt32 = STRETTO_UINT32,
+  kUInt64 = STRETTO_UINT64,
+  kBool = STRETTO_BOOL,
+};
+
+// NumPy's name for the type, such as "float32".
+inline std::string dtype_name(DType dtype) {
+  const char* name = stretto_dtype_name(static_cast<stretto_dtype>(dtype));
+  return name ? name : "unknown";
+}
+
+inline size_t dtype_size(DType dtype) { return stretto_dtype_size(static_cast<stretto_dtype>(dtype)); }
+
+template <class T>
+concept Element = std::is_arithmetic_v<T> && sizeof(T) <= 8;
+
+template <Element T>
+constexpr DType dtype_of() {
+  using enum DType;
+  if (std::is_same_v<std::remove_cv_t<T>, bool>) return kBool;
+  if (std::is_floating_point_v<T>) return sizeof(T) == 2 ? kFloat16 : sizeof(T) == 4 ? kFloat32 : kFloat64;
+  if (std::is_signed_v<T>) return sizeof(T) == 1 ? kInt8 : sizeof(T) == 2 ? kInt16 : sizeof(T) == 4 ? kInt32 : kInt64;
+  return sizeof(T) == 1 ? kUInt8 : sizeof(T) == 2 ? kUInt16 : sizeof(T) == 4 ? kUInt32 : kUInt64;
+}
+
+using Shape = std::vector<int64_t>;
+
+// A dense, row-major array. Copies share its memory.
+class Tensor {
+ public:
+  // No tensor: it tests false.
+  Tensor() = default;
+
+  static Tensor zeros(DType dtype, const Shape& shape) {
+    return Tensor(detail::create<stretto_tensor>(stretto_tensor_create, static_cast<stretto_dtype>(dtype), shape.data(),
+                                                 shape.size()));
+  }
+
+  // A tensor over the caller's memory, which must outlive it. Constant memory may serve only as an input.
+  static Tensor wrap(DType dtype, const Shape& shape, const void* data) {
+    return Tensor(detail::create<stretto_tensor>(stretto_tensor_wrap, static_cast<stretto_dtype>(dtype), shape.data(),
+                                                 shape.size(), const_cast<void*>(data)));
+  }
+
+  // The same over a vector, array or span, whose length is checked.
+  template <std::ranges::contiguous_range Range>
+    requires std::ranges::borrowed_range<Range>
+  static Tensor wrap(Range&& values, const Shape& shape) {
+    Tensor tensor = wrap(dtype_of<std::ranges::range_value_t<Range>>(), shape, std::ranges::data(values));
+    if (tensor.size() != std::ranges::size(values)) {
+      throw Error(ErrorKind::kInvalidArgument, "the shape holds " + std::to_string(tensor.size()) + " elements, but " +
+                                                   std::to_string(std::ranges::size(values)) + " were given");
+    }
+    return tensor;
+  }
+
+  explicit operator bool() const { return handle_ != nullptr; }
+  DType dtype() const { return static_cast<DType>(stretto_tensor_dtype(handle())); }
+  size_t size() const { return stretto_tensor_element_count(handle()); }
+  size_t byte_size() const { return size() * dtype_size(dtype()); }
+  void* data() const { return stretto_tensor_data(handle()); }
+  stretto_tensor* handle() const { return handle_.get(); }
+
+  Shape shape() const {
+    const int64_t* sizes = stretto_tensor_shape(handle());
+    return {sizes, sizes + stretto_tensor_rank(handle())};
+  }
+
+  // The elements, whose type must be T.
+  template <Element T>
+  std::span<T> values() const {
+    if (dtype() != dtype_of<T>()) {
+      throw Error(ErrorKind::kInvalidArgument,
+                  "the tensor holds " + dtype_name(dtype()) + ", not " + dtype_name(dtype_of<T>()));
+    }
+    return {static_cast<T*>(data()), data() ? size() : 0};
+  }
+
+ private:
+  friend class Call;
+  friend class Engine;
+
+  explicit Tensor(std::shared_ptr<stretto_tensor> handle) : handle_(std::move(handle)) {}
+
+  static Tensor borrow(const stretto_tensor* handle) {
+    return Tensor({std::shared_ptr<void>(), const_cast<stretto_tensor*>(handle)});
+  }
+
+  std::shared_ptr<stretto_tensor> handle_;
+};
+
+// ---- Custom operators ----
+
+struct TensorType {
+  DType dtype;
+  Shape shape;
+};
+
+// Text, or a tensor that holds a number, a list of numbers or an array.
+using Attribute = std::variant<std::string, Tensor>;
+
+// One use of a custom operator. It and its tensors last until the callback returns.
+class Call {
+ public:
+  explicit Call(stretto_call* handle) : handle_(handle) {}
+
+  size_t input_count() const { return stretto_call_input_count(handle_); }
+  size_t output_count() const { return stretto_call_output_count(handle_); }
+  // False for an optional input that the model leaves out. In a shape rule it has no data.
+  Tensor input(size_t index) const { return Tensor::borrow(stretto_call_input(handle_, index)); }
+  // For the kernel to fill.
+  Tensor output(size_t index) const { return Tensor::borrow(stretto_call_output(handle_, index)); }
+
+  std::map<std::string, Attribute> attributes() const {
+    std::map<std::string, Attribute> all;
+    for (size_t i = 0; i < stretto_call_attribute_count(handle_); ++i) {
+      const char* text = stretto_call_attribute_text(handle_, i);
+      all.emplace(stretto_call_attribute_name(handle_, i),
+                  text ? Attribute(text) : Attribute(Tensor::borrow(stretto_call_attribute_tensor(handle_, i))));
+    }
+    return all;
+  }
+
+ private:
+  stretto_call* handle_;
+};
+
+// Either function may be called from several threads at once. One that throws fails the load or run with its message.
+struct Operator {
+  std::function<std::vector<TensorType>(const Call&)> shape_rule;  // gives the type of every output
+  std::function<void(const Call&)> kernel;                         // fills the outputs
+};
+
+namespace detail {
+
+inline void declare_outputs(const Operator& op, stretto_call* handle) {
+  const Call call(handle);
+  const std::vector<TensorType> types = op.shape_rule(call);
+  if (types.size() != call.output_count()) {
+    throw Error(ErrorKind::kInvalidArgument, "the shape rule gave " + std::to_string(types.size()) +
+                                                 " types, but the node's output count is " +
+                                                 std::to_string(call.output_count()));
+  }
+  for (size_t i = 0; i < types.size(); ++i) {
+    const auto& [dtype, shape] = types[i];
+    check(stretto_call_declare_output(handle, i, static_cast<stretto_dtype>(dtype), shape.data(), shape.size()));
+  }
+}
+
+inline void fill_outputs(const Operator& op, stretto_call* handle) { op.kernel(Call(handle)); }
+
+// Keeps exceptions from crossing the C interface.
+template <void (*Step)(const Operator&, stretto_call*)>
+stretto_status callback(stretto_call* call, void* op) noexcept {
+  const auto fail = [call](stretto_status status, const char* message) {
+    stretto_call_set_error(call, message);
+    return status;
+  };
+  try {
+    Step(*static_cast<const Operator*>(op), call);
+    return STRETTO_OK;
+  } catch (const Error& error) {
+    return fail(static_cast<stretto_status>(error.kind()), error.what());
+  } catch (const std::bad_alloc&) {
+    return fail(STRETTO_LIMIT, "out of memory");
+  } catch (const std::exception& error) {
+    return fail(STRETTO_BAD_INPUT, error.what());
+  } catch (...) {
+    return fail(STRETTO_BAD_INPUT, "it threw something that is not a std::exception");
+  }
+}
+
+}  // namespace detail
+
+// ---- Options ----
+
+// What is left empty keeps the library's default; stretto.h describes each.
+struct Options {
+  std::string backend = {};
+  std::string precision = {};
+  int threads = 0;
+  std::vector<std::string> inputs = {};
+  std::vector<std::string> outputs = {};
+  std::map<std::string, Shape> shapes = {};
+  std::optional<size_t> plan_cache_capacity = {};
+  std::vector<std::string> disabled_rules = {};
+  std::filesystem::path dump_directory = {};
+  std::map<std::string, Operator> operators = {};  // by "domain::Type"
+};
+
+namespace detail {
+
+inline Owned<stretto_options> to_c(const Options& options) {
+  auto owner = create<stretto_options>(stretto_options_create);
+  stretto_options* handle = owner.get();
+  const auto set = [handle](auto setter, const std::string& text) {
+    if (!text.empty()) check(setter(handle, c_text(text)));
+  };
+  set(stretto_options_set_backend, options.backend);
+  set(stretto_options_set_precision, options.precision);
+  set(stretto_options_set_dump_directory, options.dump_directory.string());
+  check(stretto_options_set_threads(handle, options.threads));
+  if (options.plan_cache_capacity) check(stretto_options_set_plan_cache_capacity(handle, *options.plan_cache_capacity));
+  for (const auto& name : options.inputs) check(stretto_options_add_input(handle, c_text(name)));
+  for (const auto& name : options.outputs) check(stretto_options_add_output(handle, c_text(name)));
+  for (const auto& name : options.disabled_rules) check(stretto_options_disable_rule(handle, c_text(name)));
+  for (const auto& [name, shape] : options.shapes) {
+    check(stretto_options_set_shape(handle, c_text(name), shape.data(), shape.size()));
+  }
+  for (const auto& [name, op] : options.operators) {
+    const char* c_name = c_text(name);
+    if (!op.shape_rule || !op.kernel) {
+      throw Error(ErrorKind::kInvalidArgument, "operator \"" + name + "\" needs both a shape rule and a kernel");
+    }
+    check(stretto_options_add_operator(handle, c_name, callback<declare_outputs>, callback<fill_outputs>,
+                                       new Operator(op), [](void* copy) { delete static_cast<Operator*>(copy); }));
+  }
+  return owner;
+}
+
+}  // namespace detail
+
+// ---- Engines ----
+
+struct Dimension {
+  int64_t size = -1;      // -1 where it is free
+  std::string name = {};  // the name or formula of a free one
+
+  bool is_free() const { return size < 0; }
+  bool operator==(const Dimension&) const = default;
+};
+
+// The description of an input or output.
+struct Port {
+  std::string name;
+  DType dtype;
+  std::optional<std::vector<Dimension>> shape;  // absent where the file does not record the rank
+};
+
+enum class ReportFormat { kText = STRETTO_REPORT_TEXT, kJson = STRETTO_REPORT_JSON };
+
+// The tensors of one run: {x, y} in the model's order, or {{"x", x}, {"y", y}} by name.
+class Inputs {
+ public:
+  using Named = std::pair<std::string, Tensor>;
+
+  Inputs() = default;
+  Inputs(std::initializer_list<Tensor> tensors) : tensors_(tensors) {}
+  Inputs(std::vector<Tensor> tensors) : tensors_(std::move(tensors)) {}
+  Inputs(std::initializer_list<Named> named) : Inputs(std::vector<Named>(named)) {}
+  Inputs(std::vector<Named> named) {
+    for (auto& [name, tensor] : named) {
+      names_.push_back(std::move(name));
+      tensors_.push_back(std::move(tensor));
+    }
+  }
+
+ private:
+  friend class Engine;
+
+  // Calls function(names, tensors, count), which is how C takes inputs.
+  template <class Function>
+  auto apply(Function function) const {
+    std::vector<const char*> names(names_.size());
+    std::vector<const stretto_tensor*> handles(tensors_.size());
+    for (size_t i = 0; i < names.size(); ++i) names[i] = detail::c_text(names_[i]);
+    for (size_t i = 0; i < handles.size(); ++i) handles[i] = tensors_[i].handle();
+    return function(names.empty() ? nullptr : names.data(), handles.data(), handles.size());
+  }
+
+  std::vector<std::string> names_;
+  std::vector<Tensor> tensors_;
+};
+
+// A loaded model. Its constant methods may be called from many threads at once.
+class Engine {
+ public:
+  // Opens a model; its content tells the format. The file stays mapped while the engine lives.
+  static Engine load(const std::filesystem::path& path, const Options& options = {}) {
+    return Engine(
+        detail::create<stretto_engine>(stretto_load, detail::c_text(path.native()), detail::to_c(options).get()));
+  }
+
+  // The same from memory. The bytes are copied.
+  static Engine load_memory(std::span<const std::byte> bytes, const Options& options = {}) {
+    return Engine(
+        detail::create<stretto_engine>(stretto_load_memory, bytes.data(), bytes.size(), detail::to_c(options).get()));
+  }
+
+  // Another engine that shares this one's weights and plans.
+  Engine clone() const { return Engine(detail::create<stretto_engine>(stretto_engine_clone, handle())); }
+
+  const std::vector<Port>& inputs() const { return inputs_; }
+  const std::vector<Port>& outputs() const { return outputs_; }
+  stretto_engine* handle() const { return handle_.get(); }
+
+  // What the file says about itself: its format, producer and its author's own entries.
+  std::map<std::string, std::string> metadata() const {
+    std::map<std::string, std::string> entries;
+    for (size_t i = 0; i < stretto_engine_metadata_count(handle()); ++i) {
+      entries.emplace(stretto_engine_metadata_key(handle(), i), stretto_engine_metadata_value(handle(), i));
+    }
+    return entries;
+  }
+
+  // Inputs, outputs, operators, what was fused and what runs where.
+  std::string summary(ReportFormat format = ReportFormat::kText) const {
+    return detail::create<char>(stretto_engine_summary, handle(), static_cast<stretto_report_format>(format)).get();
+  }
+
+  // Gives the outputs in the model's order.
+  std::vector<Tensor> run(const Inputs& inputs) const {
+    std::vector<Tensor> results(outputs_.size());
+    run(inputs, results);
+    return results;
+  }
+
+  // Fills one entry for each output. An entry that is false receives a new tensor. Any other is written in place: it
+  // must have the result's type and shape, and overlap no input or other output.
+  void run(const Inputs& inputs, std::span<Tensor> results) const {
+    std::vector<stretto_tensor*> handles(results.size());
+    std::vector<detail::Owned<stretto_tensor>> made(results.size());
+    for (size_t i = 0; i < results.size(); ++i) handles[i] = results[i].handle();
+    inputs.apply([&](auto... in) { detail::check(stretto_run(handle(), in..., handles.data(), handles.size())); });
+    // Sharing a tensor can throw, so every new one has an owner before the first is shared.
+    for (size_t i = 0; i < results.size(); ++i) made[i].reset(results[i] ? nullptr : handles[i]);
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (made[i]) results[i] = Tensor(std::move(made[i]));
+    }
+  }
+
+  // Runs the model `runs` times and reports each node's mean time, kernel and arithmetic rate.
+  std::string profile(const Inputs& inputs, int runs = 10, ReportFormat format = ReportFormat::kText) const {
+    return inputs.apply([&](auto... in) -> std::string {
+      return detail::create<char>(stretto_profile, handle(), in..., runs, static_cast<stretto_report_format>(format))
+          .get();
+    });
+  }
+
+ private:
+  explicit Engine(detail::Owned<stretto_engine> engine) : handle_(std::move(engine)) {
+    for (size_t i = 0; i < stretto_engine_input_count(handle()); ++i) {
+      inputs_.push_back(describe(stretto_engine_input(handle(), i)));
+    }
+    for (size_t i = 0; i < stretto_engine_output_count(handle()); ++i) {
+      outputs_.push_back(describe(stretto_engine_output(handle(), i)));
+    }
+  }
+
+  static Port describe(const stretto_port* handle) {
+    Port port{stretto_port_name(handle), static_cast<DType>(stretto_port_dtype(handle)), std::nullopt};
+    if (const int rank = stretto_port_rank(handle); rank >= 0) {
+      port.shape.emplace();
+      for (size_t axis = 0; axis < static_cast<size_t>(rank); ++axis) {
+        const char* name = stretto_port_size_name(handle, axis);
+        port.shape->push_back({stretto_port_size(handle, axis), name ? name : ""});
+      }
+    }
+    return port;
+  }
+
+  detail::Owned<stretto_engine> handle_;
+  std::vector<Port> inputs_;
+  std::vector<Port> outputs_;
+};
+
+}  // namespace v1
+}  // namespace stretto
+
+#endif
