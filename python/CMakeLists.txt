@@ -1,0 +1,39 @@
+# The Python package: importable from <build>/python, and installed into a wheel as the component "python".
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+find_package(nanobind CONFIG QUIET)
+if(NOT nanobind_FOUND)
+  message(FATAL_ERROR "${Python_EXECUTABLE} lacks nanobind: install it with pip, or name another interpreter with "
+                      "-DPython_EXECUTABLE")
+endif()
+
+set(package ${PROJECT_BINARY_DIR}/python/stretto)
+
+nanobind_add_module(stretto_python NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN stretto native.cc)
+target_link_libraries(stretto_python PRIVATE stretto)
+set_target_properties(stretto_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package}
+                                                INSTALL_RPATH $ORIGIN)
+
+# Links, so that an edit needs no build.
+file(MAKE_DIRECTORY ${package}/bin)
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/stretto
+     stretto/*.py stretto/*.pyi stretto/py.typed)
+foreach(source IN LISTS sources)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/stretto/${source} ${package}/${source} SYMBOLIC)
+endforeach()
+if(TARGET stretto_cli)
+  file(CREATE_LINK ${PROJECT_BINARY_DIR}/bin/stretto ${package}/bin/stretto SYMBOLIC)
+endif()
+
+if(SKBUILD)
+  install(TARGETS stretto_python LIBRARY DESTINATION stretto COMPONENT python)
+  # A wheel holds no symbolic links, so the library goes in under the one name that the loader asks for.
+  install(PROGRAMS $<TARGET_FILE:stretto> RENAME $<TARGET_SONAME_FILE_NAME:stretto> DESTINATION stretto
+          COMPONENT python)
+  if(TARGET stretto_cli)
+    set_target_properties(stretto_cli PROPERTIES INSTALL_RPATH $ORIGIN/..)
+    install(TARGETS stretto_cli RUNTIME DESTINATION stretto/bin COMPONENT python)
+  endif()
+endif()

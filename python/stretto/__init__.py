@@ -1,0 +1,33 @@
+"""Stretto runs trained neural networks: `stretto.load(path)` gives an engine that is called on arrays."""
+
+from stretto import _native
+from stretto._engine import Engine, Port
+from stretto._errors import (
+    BadInputError,
+    Error,
+    InternalError,
+    InvalidArgumentError,
+    InvalidModelError,
+    LimitError,
+    UnsupportedError,
+)
+from stretto._load import backends, load
+from stretto._operators import Operator, TensorType
+
+__version__ = _native.version()
+
+__all__ = [
+    "BadInputError",
+    "Engine",
+    "Error",
+    "InternalError",
+    "InvalidArgumentError",
+    "InvalidModelError",
+    "LimitError",
+    "Operator",
+    "Port",
+    "TensorType",
+    "UnsupportedError",
+    "backends",
+    "load",
+]

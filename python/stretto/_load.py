@@ -1,0 +1,100 @@
+"""Opens models."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from stretto import _native
+from stretto._engine import Engine
+from stretto._errors import InvalidArgumentError
+from stretto._operators import Adapter, Operator
+
+
+def backends() -> list[str]:
+    """The names of the back ends that are usable on this machine."""
+    return _native.backends()
+
+
+def load(
+    path: str | os.PathLike[str] | bytes | bytearray | memoryview,
+    backend: str = "cpu",
+    precision: str = "f32",
+    threads: int = 0,
+    inputs: Iterable[str] | None = None,
+    outputs: Iterable[str] | None = None,
+    shapes: Mapping[str, Sequence[int | str | None]] | None = None,
+    *,
+    plan_cache_capacity: int | None = None,
+    disabled_rules: Iterable[str] | None = None,
+    dump_directory: str | os.PathLike[str] | None = None,
+    operators: Mapping[str, Operator] | None = None,
+) -> Engine:
+    """Opens a model; its content tells the format.
+
+    Args:
+        path: The model's file, which stays mapped while the engine lives, or its bytes, which are copied.
+        backend: One of `backends()`.
+        precision: The type to compute in.
+        threads: How many threads a run may use; 0 means the cores that affinity and the cgroup quota allow.
+        inputs: Values at which to cut the graph, which become its inputs in this order.
+        outputs: Values that become its outputs, in this order.
+        shapes: Sizes to fix, by input. A size of None, -1 or a str is left free.
+        plan_cache_capacity: How many sets of input shapes keep their plan.
+        disabled_rules: Rewrite rules to switch off, by their names in `Engine.summary()`, or "all".
+        dump_directory: A folder that receives the graph's text after the import and after each rule that changes it.
+        operators: Custom operators by "domain::Type", or by "Type" in the default domain.
+
+    Raises:
+        InvalidModelError: The file is missing, damaged or not a model.
+        UnsupportedError: The model or an option needs something that Stretto does not implement.
+        InvalidArgumentError: An option is wrong.
+    """
+    options = _native.Options()
+
+    def assign(name: str, value: object, expected: str) -> None:
+        try:
+            setattr(options, name, value)
+        except TypeError:
+            raise InvalidArgumentError(f"{name} must be {expected}, not {value!r}") from None
+
+    assign("backend", backend, "a str")
+    assign("precision", precision, "a str")
+    assign("threads", threads, "a count of threads")
+    for name, names in (("inputs", inputs), ("outputs", outputs), ("disabled_rules", disabled_rules)):
+        if names is not None:
+            assign(name, _as_list(names), "a list of names")
+    if shapes is not None:
+        assign("shapes", _with_free_sizes(shapes), "a dict from input names to sequences of sizes")
+    if plan_cache_capacity is not None:
+        assign("plan_cache_capacity", plan_cache_capacity, "a count of plans")
+    if dump_directory is not None:
+        options.set_dump_directory(os.fsencode(dump_directory))
+
+    adapters = []
+    for name, op in (operators or {}).items():
+        if not isinstance(op, Operator):
+            raise InvalidArgumentError(f'operator "{name}" must be a stretto.Operator, not {type(op).__name__}')
+        adapters.append(Adapter(op))
+        options.add_operator(name, adapters[-1])
+
+    if isinstance(path, bytes | bytearray | memoryview):
+        return Engine(_native.load_memory(path, options), adapters)
+    if isinstance(path, str | os.PathLike):
+        return Engine(_native.load(os.fsencode(path), options), adapters)
+    raise InvalidArgumentError(f"expected a model's path or its bytes, got {type(path).__name__}")
+
+
+def _as_list(names: Any) -> object:
+    """A lone name stands for itself, not for its letters. What is not a collection is left for the caller to refuse."""
+    if isinstance(names, str):
+        return [names]
+    return list(names) if isinstance(names, Iterable) else names
+
+
+def _with_free_sizes(shapes: Any) -> object:
+    """The shapes with -1 for each free size. What is not a dict of sequences is left for the caller to refuse."""
+    if not isinstance(shapes, Mapping) or any(
+        isinstance(s, str) or not isinstance(s, Iterable) for s in shapes.values()
+    ):
+        return shapes
+    return {name: [-1 if isinstance(size, str | None) else size for size in shape] for name, shape in shapes.items()}
