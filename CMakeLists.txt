@@ -12,3 +12,12 @@ include(cmake/Dependencies.cmake)
 
 add_subdirectory(src/base)
 add_subdirectory(src/ir)
+
+if(EXISTS ${PROJECT_SOURCE_DIR}/src/api/CMakeLists.txt)
+  if(STRETTO_BUILD_CLI)
+    add_subdirectory(src/cli)
+  endif()
+  if(STRETTO_BUILD_PYTHON)
+    add_subdirectory(python)
+  endif()
+endif()

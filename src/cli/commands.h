@@ -1,0 +1,46 @@
+// The subcommands, and the arguments that each takes.
+#pragma once
+
+#include <chrono>
+#include <stretto/stretto.hpp>
+#include <string>
+
+#include "cli/feeds.h"
+
+namespace stretto::cli {
+
+struct CommonArguments {
+  std::string model;
+  Options options;
+  bool json = false;
+};
+
+struct RunArguments {
+  InputArguments inputs;
+  std::string output_file;
+  std::string labels_file;
+  size_t top = 5;
+};
+
+struct BenchArguments {
+  InputArguments inputs;
+  int runs = 0;  // at 0, as many as fit in `seconds`
+  double seconds = 2;
+  unsigned seed = 0;
+  bool profile = false;
+};
+
+void run(const CommonArguments& common, const RunArguments& arguments);
+void inspect(const CommonArguments& common);
+void bench(const CommonArguments& common, const BenchArguments& arguments);
+
+class Stopwatch {
+ public:
+  double milliseconds() const { return std::chrono::duration<double, std::milli>(Clock::now() - start_).count(); }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start_ = Clock::now();
+};
+
+}  // namespace stretto::cli

@@ -1,0 +1,172 @@
+// Reads the files named on the command line and matches them to a model's inputs.
+#include "cli/feeds.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <variant>
+
+#include "cli/elements.h"
+#include "cli/failure.h"
+#include "cli/files/npy.h"
+#include "cli/files/npz.h"
+#include "cli/files/tensor_proto.h"
+
+namespace stretto::cli {
+namespace {
+
+// An array or picture from a file.
+struct Value {
+  std::string input;  // empty where its position decides
+  std::string origin;
+  std::variant<Tensor, Picture> content;
+};
+
+bool has_input(const std::vector<Port>& ports, std::string_view name) {
+  return std::ranges::find(ports, name, &Port::name) != ports.end();
+}
+
+std::string list_inputs(const std::vector<Port>& ports) {
+  std::vector<std::string> names;
+  for (const Port& port : ports) names.push_back(fmt::format("\"{}\"", port.name));
+  return ports.empty() ? "it takes none" : fmt::format("its inputs are {}", fmt::join(names, ", "));
+}
+
+// Splits NAME=FILE. Names and paths may both contain '=', so an input's name or an existing file settles where.
+std::pair<std::string, std::string> split_argument(const std::string& argument, const std::vector<Port>& ports) {
+  for (const Port& port : ports) {
+    if (argument.starts_with(port.name + '=')) return {port.name, argument.substr(port.name.size() + 1)};
+  }
+  const size_t equals = argument.find('=');
+  std::error_code unreadable;
+  if (equals == std::string::npos || std::filesystem::exists(argument, unreadable)) return {"", argument};
+  return {argument.substr(0, equals), argument.substr(equals + 1)};
+}
+
+// np.savez calls its positional arguments arr_0, arr_1, ...
+std::vector<Value> archive_values(const std::string& input, const std::string& path, std::vector<NamedTensor> arrays,
+                                  const std::vector<Port>& ports) {
+  const auto origin = [&](std::string_view name) { return fmt::format("{}, array \"{}\"", path, name); };
+  if (arrays.empty()) fail("the archive holds no arrays");
+  if (!input.empty()) {
+    const auto chosen = arrays.size() == 1 ? arrays.begin() : std::ranges::find(arrays, input, &NamedTensor::name);
+    if (chosen == arrays.end()) fail("it holds {} arrays, and none is called \"{}\"", arrays.size(), input);
+    return {{input, origin(chosen->name), chosen->tensor}};
+  }
+  std::vector<Value> values;
+  for (size_t position = 0;; ++position) {
+    const auto next = std::ranges::find(arrays, fmt::format("arr_{}", position), &NamedTensor::name);
+    if (next == arrays.end() || has_input(ports, next->name)) break;
+    values.push_back({"", origin(next->name), next->tensor});
+    arrays.erase(next);
+  }
+  for (const auto& [name, tensor] : arrays) values.push_back({name, origin(name), tensor});
+  return values;
+}
+
+// The content tells the format.
+std::vector<Value> read_values(const std::string& input, const std::string& path, const std::vector<Port>& ports) {
+  const std::string bytes = read_file(path);
+  if (bytes.empty()) fail("the file is empty");
+  if (is_npz(bytes)) return archive_values(input, path, decode_npz(bytes), ports);
+
+  std::vector<Value> values(1, {input, path, {}});
+  Value& value = values.front();
+  if (is_npy(bytes)) {
+    value.content = decode_npy(bytes);
+  } else if (is_png(bytes)) {
+    value.content = decode_png(bytes);
+  } else if (is_jpeg(bytes)) {
+    value.content = decode_jpeg(bytes);
+  } else if (const std::optional<NamedTensor> proto = decode_tensor_proto(bytes)) {
+    value.content = proto->tensor;
+    if (input.empty() && has_input(ports, proto->name)) value.input = proto->name;
+  } else {
+    fail("it is not a .npy or .npz file, a whole ONNX TensorProto, a PNG or a JPEG");
+  }
+  return values;
+}
+
+// For each port, its value or null.
+std::vector<const Value*> assign(const std::vector<Value>& values, const std::vector<Port>& ports) {
+  std::vector<const Value*> assigned(ports.size());
+  for (const Value& value : values) {
+    if (value.input.empty()) continue;
+    const auto port = std::ranges::find(ports, value.input, &Port::name);
+    if (port == ports.end())
+      fail("{}: the model has no input \"{}\"; {}", value.origin, value.input, list_inputs(ports));
+    const Value*& slot = assigned[port - ports.begin()];
+    if (slot) fail_usage("input \"{}\" is given twice: by {} and by {}", value.input, slot->origin, value.origin);
+    slot = &value;
+  }
+  for (const Value& value : values) {
+    if (!value.input.empty()) continue;
+    const auto slot = std::ranges::find(assigned, nullptr);
+    if (slot == assigned.end()) fail("{}: the model has no input left for it; {}", value.origin, list_inputs(ports));
+    *slot = &value;
+  }
+  return assigned;
+}
+
+// NumPy saves float64 and int64 unless told otherwise. Any other mismatch is a mistake, which the engine reports.
+bool may_convert(DType from, DType to) {
+  return from != to && ((from == DType::kFloat64 && is_float(to)) ||
+                        (from == DType::kFloat32 && to == DType::kBFloat16) || (is_integer(from) && is_integer(to)));
+}
+
+Feed to_feed(const Value& value, const Port& port, const PictureOptions& options) {
+  if (const auto* picture = std::get_if<Picture>(&value.content)) {
+    const auto [tensor, steps] = to_input(*picture, port, options);
+    return {port.name, tensor, fmt::format("{} ({})", value.origin, steps)};
+  }
+  const auto& tensor = std::get<Tensor>(value.content);
+  if (!may_convert(tensor.dtype(), port.dtype)) return {port.name, tensor, value.origin};
+  return {port.name, convert(tensor, port.dtype),
+          fmt::format("{} (converted from {})", value.origin, dtype_name(tensor.dtype()))};
+}
+
+}  // namespace
+
+std::vector<Feed> read_feeds(const InputArguments& arguments, const std::vector<Port>& ports) {
+  std::vector<Value> values;
+  for (const std::string& argument : arguments.files) {
+    const auto named = split_argument(argument, ports);
+    std::ranges::move(concerning(named.second, [&] { return read_values(named.first, named.second, ports); }),
+                      std::back_inserter(values));
+  }
+  const auto is_picture = [](const Value& value) { return std::holds_alternative<Picture>(value.content); };
+  if (!arguments.picture.is_default() && std::ranges::none_of(values, is_picture)) {
+    fail_usage("--mean, --std, --pixel-range and --bgr apply to pictures, and no input is one");
+  }
+
+  std::vector<Feed> feeds;
+  const std::vector<const Value*> assigned = assign(values, ports);
+  for (size_t i = 0; i < ports.size(); ++i) {
+    if (const Value* value = assigned[i]) {
+      feeds.push_back(concerning(value->origin, [&] { return to_feed(*value, ports[i], arguments.picture); }));
+    }
+  }
+  return feeds;
+}
+
+Inputs to_inputs(const std::vector<Feed>& feeds) {
+  std::vector<Inputs::Named> named;
+  for (const Feed& feed : feeds) named.emplace_back(feed.name, feed.tensor);
+  return named;
+}
+
+void print_feeds(const std::vector<Feed>& feeds) {
+  for (const auto& [name, tensor, origin] : feeds) {
+    fmt::print("input  {}: {} from {}\n", printable(name), type_text(tensor), printable(origin));
+  }
+}
+
+Json describe_feeds(const std::vector<Feed>& feeds) {
+  Json described = Json::array();
+  for (const auto& [name, tensor, origin] : feeds) {
+    described.push_back(describe(name, tensor));
+    described.back()["origin"] = origin;
+  }
+  return described;
+}
+
+}  // namespace stretto::cli

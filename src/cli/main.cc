@@ -1,0 +1,187 @@
+// The stretto command's arguments, help and exit status.
+#include <CLI/CLI.hpp>
+#include <charconv>
+#include <cstdio>
+
+#include "cli/commands.h"
+#include "cli/failure.h"
+
+namespace stretto::cli {
+namespace {
+
+constexpr int kFailure = 1;
+constexpr int kWrongCall = 2;
+
+constexpr const char* kExamples = R"(Examples:
+  stretto inspect model.onnx
+  stretto run model.onnx x=input.npy -o outputs.npz
+  stretto bench model.onnx --threads 1
+
+`stretto COMMAND --help` tells more. The exit status is 0, or 1 for a failure, or 2 for a wrong call.)";
+
+constexpr const char* kRunExamples = R"(Examples:
+  stretto run model.onnx inputs.npz -o outputs.npz
+  stretto run bert.onnx input_ids=ids.npy attention_mask=mask.npy
+  stretto run resnet.onnx cat.jpg --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225 --labels imagenet.txt
+  stretto run ultraface.onnx photo.png --mean 127 --std 128
+  stretto run yunet.onnx photo.png --bgr --pixel-range 255 --shape input=1x3x640x640)";
+
+constexpr const char* kInspectExamples = R"(Examples:
+  stretto inspect model.onnx
+  stretto inspect model.onnx --shape image=1x3x224x224 --json)";
+
+constexpr const char* kBenchExamples = R"(Examples:
+  stretto bench resnet.onnx --threads 1
+  stretto bench bert.onnx --shape input_ids=1x128 --shape attention_mask=1x128 --profile
+  stretto bench detector.onnx photo.jpg --runs 100 --json)";
+
+// NAME=1x3x224x224, where "?" leaves a size free.
+void add_shape(const std::string& argument, Options& options) {
+  const auto malformed = [&] { fail_usage("--shape {}: expected NAME=1x3x224x224, with ? for a free size", argument); };
+  const size_t equals = argument.rfind('=');
+  if (equals == 0 || equals == std::string::npos) malformed();
+  Shape shape;
+  for (size_t start = equals + 1, end = start; end < argument.size(); start = end + 1) {
+    end = std::min(argument.find_first_of("x,", start), argument.size());
+    int64_t& size = shape.emplace_back(-1);
+    if (argument.compare(start, end - start, "?") == 0) continue;
+    const auto [stop, error] = std::from_chars(argument.data() + start, argument.data() + end, size);
+    if (error != std::errc() || stop != argument.data() + end || size < -1) malformed();
+  }
+  if (!options.shapes.emplace(argument.substr(0, equals), shape).second) {
+    fail_usage("--shape is given twice for \"{}\"", argument.substr(0, equals));
+  }
+}
+
+// An option that may be repeated, and takes one word each time so that it never swallows a file.
+template <class Value>
+CLI::Option* add_list(CLI::App& command, const std::string& name, std::vector<Value>& values, const std::string& type,
+                      const std::string& help) {
+  return command.add_option(name, values, help)->allow_extra_args(false)->option_text(type);
+}
+
+CLI::App& add_command(CLI::App& app, const std::string& name, const std::string& purpose, const char* examples,
+                      CommonArguments& common, std::vector<std::string>& shapes) {
+  CLI::App& command = *app.add_subcommand(name, purpose)->footer(examples);
+  Options& options = common.options;
+  command.add_option("MODEL", common.model, "The model's file")->required()->option_text(" ");
+  command.add_flag("--json", common.json, "Report as JSON");
+
+  command.option_defaults()->group("Loading");
+  command.add_option("--backend", options.backend, fmt::format("{} (default: cpu)", fmt::join(backends(), ", ")))
+      ->option_text("NAME");
+  command.add_option("--precision", options.precision, "The type to compute in (default: f32)")->option_text("NAME");
+  command.add_option("--threads", options.threads, "Threads to use (default: the cores this process may use)")
+      ->option_text("N");
+  add_list(command, "--shape", shapes, "NAME=1x3x?x?", "Fix an input's sizes; ? leaves one free");
+  add_list(command, "--cut-input", options.inputs, "NAME", "Make this value of the graph an input");
+  add_list(command, "--cut-output", options.outputs, "NAME", "Make this value of the graph an output");
+  add_list(command, "--disable-rule", options.disabled_rules, "RULE", "Switch off a rewrite rule, or all");
+  command
+      .add_option_function<std::string>(
+          "--dump", [&options](const std::string& folder) { options.dump_directory = folder; },
+          "Write the graph there after each rule that changes it")
+      ->option_text("FOLDER");
+  command.option_defaults()->group("Options");
+  return command;
+}
+
+void add_inputs(CLI::App& command, InputArguments& inputs) {
+  command.add_option("FILE", inputs.files, "An input, as FILE or NAME=FILE: .npy, .npz, ONNX .pb, PNG or JPEG")
+      ->option_text("...");
+  PictureOptions& picture = inputs.picture;
+  command.option_defaults()->group("Pictures (stretched to the input's size; each element is (pixel - mean) / std)");
+  add_list(command, "--mean", picture.mean, "M[,M,M]", "In the model's channel order (default: 0)")->delimiter(',');
+  add_list(command, "--std", picture.deviation, "S[,S,S]", "In the model's channel order (default: 1)")->delimiter(',');
+  command
+      .add_option("--pixel-range", picture.pixel_range,
+                  "The value of white (default: 255 where a mean or std is above 1, otherwise 1)")
+      ->check(CLI::IsMember({1, 255}))
+      ->option_text("1|255");
+  command.add_flag("--bgr", picture.bgr, "Put blue first");
+  command.option_defaults()->group("Options");
+}
+
+const CLI::Range& at_least_one() {
+  static const CLI::Range kRange(1, std::numeric_limits<int>::max());
+  return kRange;
+}
+
+void add_run_options(CLI::App& command, RunArguments& arguments) {
+  add_inputs(command, arguments.inputs);
+  command.add_option("-o,--output", arguments.output_file, "Save the outputs, by name")->option_text("OUT.npz");
+  auto* labels = command.add_option("--labels", arguments.labels_file, "Print the top classes; one label a line")
+                     ->option_text("FILE");
+  command.add_option("--top", arguments.top, "How many classes to print (default: 5)")
+      ->check(at_least_one())
+      ->needs(labels)
+      ->option_text("N");
+}
+
+void add_bench_options(CLI::App& command, BenchArguments& arguments) {
+  add_inputs(command, arguments.inputs);
+  auto* seconds = command.add_option("--seconds", arguments.seconds, "How long to measure (default: 2)")
+                      ->check(CLI::Range(0.0, 86400.0))
+                      ->option_text("S");
+  command.add_option("--runs", arguments.runs, "Measure this many runs instead")
+      ->check(at_least_one())
+      ->excludes(seconds)
+      ->option_text("N");
+  command.add_option("--seed", arguments.seed, "For the inputs that no file gives (default: 0)")->option_text("N");
+  command.add_flag("--profile", arguments.profile, "Also report each node's time, kernel and arithmetic rate");
+}
+
+void dispatch(int argc, char** argv) {
+  CommonArguments common;
+  std::vector<std::string> shapes;
+  RunArguments run_arguments;
+  BenchArguments bench_arguments;
+
+  CLI::App app("Stretto runs trained neural networks.", "stretto");
+  app.footer(kExamples)->require_subcommand(0, 1);
+  app.set_version_flag("--version", fmt::format("stretto {}", version()));
+  auto& run_command = add_command(app, "run", "Run a model on arrays or pictures", kRunExamples, common, shapes);
+  auto& inspect_command =
+      add_command(app, "inspect", "Describe a model and how it will run", kInspectExamples, common, shapes);
+  auto& bench_command = add_command(app, "bench", "Measure a model's latency", kBenchExamples, common, shapes);
+  add_run_options(run_command, run_arguments);
+  add_bench_options(bench_command, bench_arguments);
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+    return;
+  } catch (const CLI::ParseError& error) {
+    const auto chosen = app.get_subcommands();
+    fail_usage("{}\nSee `stretto {}--help`.", error.what(), chosen.empty() ? "" : chosen.front()->get_name() + ' ');
+  }
+  for (const std::string& shape : shapes) add_shape(shape, common.options);
+
+  if (run_command) return run(common, run_arguments);
+  if (inspect_command) return inspect(common);
+  if (bench_command) return bench(common, bench_arguments);
+  fail_usage("expected a command: run, inspect or bench\nSee `stretto --help`.");
+}
+
+int report(std::string_view message, int status) {
+  std::fputs(fmt::format("stretto: {}\n", printable_lines(message)).c_str(), stderr);
+  return status;
+}
+
+}  // namespace
+}  // namespace stretto::cli
+
+int main(int argc, char** argv) {
+  using namespace stretto::cli;
+  try {
+    dispatch(argc, argv);
+    return std::fflush(stdout) == 0 ? 0 : report("cannot write to standard output", kFailure);
+  } catch (const stretto::Error& error) {
+    return report(error.what(), error.kind() == stretto::ErrorKind::kInvalidArgument ? kWrongCall : kFailure);
+  } catch (const std::bad_alloc&) {
+    return report("out of memory", kFailure);
+  } catch (const std::exception& error) {
+    return report(error.what(), kFailure);
+  }
+}

@@ -1,0 +1,41 @@
+// stretto run: runs a model once on files, and reports or saves its outputs.
+#include <nlohmann/json.hpp>
+
+#include "cli/classes.h"
+#include "cli/commands.h"
+#include "cli/failure.h"
+#include "cli/files/npz.h"
+#include "cli/summary.h"
+
+namespace stretto::cli {
+
+void run(const CommonArguments& common, const RunArguments& arguments) {
+  const auto labels = arguments.labels_file.empty() ? std::vector<std::string>() : read_labels(arguments.labels_file);
+  const Stopwatch load_time;
+  const Engine engine = Engine::load(common.model, common.options);
+  const double load_ms = load_time.milliseconds();
+
+  const std::vector<Feed> feeds = read_feeds(arguments.inputs, engine.inputs());
+  const Stopwatch run_time;
+  const std::vector<Tensor> results = engine.run(to_inputs(feeds));
+  const double run_ms = run_time.milliseconds();
+
+  std::vector<NamedTensor> outputs;
+  for (size_t i = 0; i < results.size(); ++i) outputs.push_back({engine.outputs()[i].name, results[i]});
+  if (const std::string& path = arguments.output_file; !path.empty()) {
+    concerning(path, [&] { write_file(path, encode_npz(outputs)); });
+  }
+  const auto ranking = labels.empty() ? std::nullopt : std::optional(rank_classes(outputs, labels, arguments.top));
+
+  if (common.json) {
+    Json report = {{"inputs", describe_feeds(feeds)}, {"outputs", describe_summaries(outputs)}};
+    if (ranking) report["classes"] = describe_ranking(*ranking);
+    report.update({{"load_ms", load_ms}, {"first_run_ms", run_ms}});
+    return print_json(report);
+  }
+  print_feeds(feeds);
+  ranking ? print_ranking(*ranking) : print_summaries(outputs);
+  fmt::print("load {:.2f} ms, first run {:.2f} ms\n", load_ms, run_ms);
+}
+
+}  // namespace stretto::cli
