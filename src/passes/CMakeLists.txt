@@ -1,0 +1,1 @@
+stretto_part(passes USES stretto_ir)

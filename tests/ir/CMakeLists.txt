@@ -1,0 +1,1 @@
+stretto_test(ir stretto_ir)
