@@ -22,3 +22,8 @@ if(EXISTS ${PROJECT_SOURCE_DIR}/src/api/CMakeLists.txt)
     add_subdirectory(python)
   endif()
 endif()
+
+if(STRETTO_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
