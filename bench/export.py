@@ -116,9 +116,7 @@ def ensure_exported(name: str, exporter: str = "dynamo") -> Path:
     """The suite model's file, which is written if it is missing."""
     path = exported_path(name, exporter)
     if not path.exists():
-        model = build(name)
-        free_axes = ("batch", "sequence") if isinstance(model, Encoder) else ()
-        export(model, SUITE[name].feeds(), path, exporter, free_axes)
+        export(build(name), SUITE[name].feeds(), path, exporter, SUITE[name].free_axes)
     return path
 
 

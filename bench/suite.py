@@ -1,6 +1,9 @@
 """The models of the benchmark suite: their names, their inputs and where their files are kept."""
 
+import math
 import os
+import subprocess
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -41,6 +44,7 @@ class Model:
 
     name: str
     make_feeds: Callable[[np.random.Generator], Feeds]
+    free_axes: tuple[str, ...] = ()  # the leading axes of every input, where they may vary
     corpus_file: str | None = None
 
     def feeds(self, seed: int = 0) -> Feeds:
@@ -56,8 +60,8 @@ SUITE = {
         Model("mobilenet_v2", image_feeds),
         Model("efficientnet_b0", image_feeds),
         Model("vit_b16", image_feeds),
-        Model("bert_base", token_feeds),
-        Model("minilm", token_feeds),
+        Model("bert_base", token_feeds, free_axes=("batch", "sequence")),
+        Model("minilm", token_feeds, free_axes=("batch", "sequence")),
         Model("bilstm", frame_feeds),
         Model(
             "ultraface",
@@ -79,8 +83,28 @@ def exported_path(name: str, exporter: str = "dynamo") -> Path:
     return models_directory() / (f"{name}.onnx" if exporter == "dynamo" else f"{name}.{exporter}.onnx")
 
 
+def exported_file(name: str, exporter: str = "dynamo") -> Path:
+    """The same file, exported first if it is missing."""
+    path = exported_path(name, exporter)
+    if not path.exists():
+        # In a process of its own, since PyTorch's threads and memory would disturb this one.
+        command = [sys.executable, "-m", "bench.export", "--models", name, "--exporters", exporter]
+        subprocess.run(command, check=True, cwd=Path(__file__).parent.parent, stdout=sys.stderr)
+    return path
+
+
 def corpus_path(relative: str) -> Path | None:
     """A file of the corpus that STRETTO_CORPUS names, or None where it is absent."""
     corpus = os.environ.get("STRETTO_CORPUS")
     path = Path(corpus, relative) if corpus else None
     return path if path and path.exists() else None
+
+
+def relative_error(actual: Array, expected: Array) -> float:
+    """The largest difference over the largest expected magnitude. Integers and shapes must match exactly."""
+    if actual.shape != expected.shape:
+        return math.inf
+    if expected.dtype.kind != "f" or expected.size == 0:
+        return 0.0 if np.array_equal(actual, expected) else math.inf
+    error = np.abs(actual.astype(np.float64) - expected).max() / max(float(np.abs(expected).max()), sys.float_info.min)
+    return math.inf if math.isnan(error) else float(error)

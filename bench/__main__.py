@@ -1,0 +1,104 @@
+"""Runs the benchmark's sections, prints their tables and saves everything as JSON."""
+
+import argparse
+import dataclasses
+import json
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from bench.engines import PEERS, Workload
+from bench.isolation import isolated
+from bench.machine import describe_machine, measure_fma_peak
+from bench.nms import nms_workload
+from bench.race import REFERENCE, Race, race
+from bench.suite import EXPORTERS, SUITE, corpus_path, exported_file
+from bench.tables import length_table, memory_table, race_table
+from bench.varying_shapes import measure_lengths, measure_memory
+
+SECTIONS = ("suite", "nms", "lengths", "memory")
+BUILD = Path(__file__).resolve().parent.parent / "build"
+
+
+def count(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected 1 or more, not {text}")
+    return int(text)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="python -m bench", description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
+    )
+    add = parser.add_argument
+    add("--sections", nargs="+", choices=SECTIONS, default=SECTIONS, help="what to measure")
+    add("--models", nargs="+", choices=list(SUITE), default=list(SUITE), metavar="MODEL", help="of the suite")
+    add("--peers", nargs="*", choices=PEERS, default=PEERS, help="engines to time beside Stretto")
+    add("--threads", nargs="+", type=count, default=[1, 2], help="thread counts")
+    add("--rounds", type=count, default=7, help="turns that each engine gets")
+    add("--exporter", choices=EXPORTERS, default="dynamo", help="which of PyTorch's exporters wrote the files")
+    add("--shapes", type=count, default=2000, help="distinct shapes in the memory section")
+    add("--fma-peak", type=Path, default=BUILD / "bench" / "stretto_fma_peak", help="the program of that name")
+    add("--json", type=Path, default=BUILD / "bench.json", help="where to save the results")
+    arguments = parser.parse_args()
+    if not arguments.fma_peak.exists():
+        parser.error(f"{arguments.fma_peak} does not exist; `make bench` builds it")
+    return arguments
+
+
+def suite_workloads(names: Sequence[str], exporter: str) -> list[Workload]:
+    workloads = []
+    for model in (SUITE[name] for name in names):
+        path = corpus_path(model.corpus_file) if model.corpus_file else exported_file(model.name, exporter)
+        if path is None:
+            print(f"{model.name} is left out: STRETTO_CORPUS names no folder with {model.corpus_file}", file=sys.stderr)
+        else:
+            workloads.append(Workload(model.name, path, model.feeds(), model.free_axes))
+    return workloads
+
+
+def run_races(workloads: Sequence[Workload], peers: Sequence[str], arguments: argparse.Namespace) -> list[Race]:
+    races = []
+    for threads in arguments.threads:
+        for workload in workloads:
+            print(f"timing {workload.name}, threads: {threads}", file=sys.stderr)
+            races.append(isolated(race, workload, peers, threads, arguments.rounds))
+    if races:
+        print(f"\n{race_table(races)}\n", flush=True)
+    return races
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    sections, rounds = arguments.sections, arguments.rounds
+    reference = [peer for peer in arguments.peers if peer == REFERENCE]
+    workloads = suite_workloads(arguments.models, arguments.exporter) if "suite" in sections else []
+
+    machine = describe_machine(arguments.peers)
+    peaks = {threads: measure_fma_peak(arguments.fma_peak, threads) for threads in arguments.threads}
+    print(", ".join(f"{key}: {value}" for key, value in machine.items()))
+    print("FMA peak in GFLOP/s, by threads:", ", ".join(f"{threads}: {peak:.0f}" for threads, peak in peaks.items()))
+    print("\"vs\" is that peer's time over Stretto's: above 1, Stretto is faster.", flush=True)
+    report: dict[str, Any] = {"machine": machine, "fma_peak_gflops": peaks, "exporter": arguments.exporter}
+
+    report["suite"] = run_races(workloads, arguments.peers, arguments)
+    report["nms"] = run_races([nms_workload()] if "nms" in sections else [], reference, arguments)
+    if "lengths" in sections:
+        path, engines = exported_file("minilm", arguments.exporter), ["stretto", *reference]
+        costs = [isolated(measure_lengths, path, engines, threads, rounds) for threads in arguments.threads]
+        report["lengths"] = [cost for per_engine in costs for cost in per_engine]
+        print(f"\n{length_table(report['lengths'])}\n", flush=True)
+    if "memory" in sections:
+        path = exported_file("minilm", arguments.exporter)
+        report["memory"] = isolated(measure_memory, path, max(arguments.threads), arguments.shapes)
+        print(f"\n{memory_table(report['memory'])}\n")
+
+    arguments.json.parent.mkdir(parents=True, exist_ok=True)
+    arguments.json.write_text(json.dumps(report, indent=2, default=dataclasses.asdict) + "\n")
+    print(f"saved {arguments.json}")
+    return 1 if any(result.entries["stretto"].problem for result in report["suite"] + report["nms"]) else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,129 @@
+"""Opens a model in Stretto or a peer, each in f32 and at its best settings for latency."""
+
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from bench.suite import Array, Feeds, models_directory
+
+# From NumPy inputs to NumPy outputs, in the model's order.
+Runner = Callable[[Feeds], list[Array]]
+
+
+@dataclass(frozen=True)
+class Workload:
+    """A model and the inputs to run it on. An engine may specialise `fixed_axes` to the sizes of those inputs."""
+
+    name: str
+    path: Path
+    feeds: Feeds
+    fixed_axes: tuple[str, ...] = ()
+
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        return {name: array.shape for name, array in self.feeds.items()} if self.fixed_axes else {}
+
+
+# Each function below does what is not timed (imports, conversion), and returns the one that opens the model.
+Opener = Callable[[], Runner]
+
+
+def prepare_stretto(workload: Workload, threads: int) -> Opener:
+    import stretto
+
+    def open_model() -> Runner:
+        engine = stretto.load(workload.path, threads=threads, shapes=workload.shapes())
+        return lambda feeds: list(engine.run(feeds).values())
+
+    return open_model
+
+
+def prepare_onnxruntime(workload: Workload, threads: int) -> Opener:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 3  # errors alone
+    for name, size in zip(workload.fixed_axes, next(iter(workload.feeds.values())).shape, strict=False):
+        options.add_free_dimension_override_by_name(name, size)
+
+    def open_model() -> Runner:
+        session = onnxruntime.InferenceSession(workload.path, options, providers=["CPUExecutionProvider"])
+        return lambda feeds: session.run(None, feeds)
+
+    return open_model
+
+
+def prepare_openvino(workload: Workload, threads: int) -> Opener:
+    import openvino
+
+    core = openvino.Core()
+    settings = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads}
+    # Left alone it takes one thread of each core, and so fewer than it is given where they are siblings. Pinning
+    # would outlast its calls and confine the other engines.
+    settings |= {"ENABLE_HYPER_THREADING": True, "ENABLE_CPU_PINNING": False}
+
+    def open_model() -> Runner:
+        model = core.read_model(workload.path)
+        if shapes := workload.shapes():
+            model.reshape({name: list(shape) for name, shape in shapes.items()})
+        request = core.compile_model(model, "CPU", settings).create_infer_request()
+        return lambda feeds: list(request.infer(feeds, share_inputs=True, share_outputs=True).values())
+
+    return open_model
+
+
+def convert_for_mnn(source: Path) -> Path:
+    """MNN's own file for a model, made once."""
+    target = models_directory() / f"{source.stem}.mnn"
+    if not target.exists() or target.stat().st_mtime < source.stat().st_mtime:
+        draft = target.with_suffix(".draft")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        # The converter's Python wrapper installs a package and uploads a log, so this calls what it wraps.
+        script = "import sys, _tools; _tools.mnnconvert(sys.argv)"
+        command = [sys.executable, "-c", script, "-f", "ONNX", "--modelFile", str(source), "--MNNModel", str(draft)]
+        log = subprocess.run(command, check=False, capture_output=True, text=True, cwd=target.parent).stdout
+        if not draft.exists():
+            raise RuntimeError(f"MNN cannot convert {source.name}: {log.strip()[-200:]}")
+        draft.replace(target)
+    return target
+
+
+def prepare_mnn(workload: Workload, threads: int) -> Opener:
+    import MNN as mnn
+    import onnx
+
+    path = str(convert_for_mnn(workload.path))
+    outputs = [output.name for output in onnx.load(workload.path).graph.output]
+
+    def to_variable(array: Array) -> object:
+        is_float = array.dtype.kind == "f"  # MNN's integers have 32 bits
+        values, dtype = (array, mnn.expr.float) if is_float else (array.astype(np.int32), mnn.expr.int)
+        return mnn.expr.const(values, list(array.shape), mnn.expr.NCHW, dtype)
+
+    def open_model() -> Runner:
+        runtime = mnn.nn.create_runtime_manager(({"backend": "CPU", "precision": "high", "numThread": threads},))
+        module = mnn.nn.load_module_from_file(
+            path, list(workload.feeds), outputs, runtime_manager=runtime, shape_mutable=False
+        )
+
+        def run(feeds: Feeds) -> list[Array]:
+            results = module.forward([to_variable(array) for array in feeds.values()])
+            plain = [mnn.expr.convert(result, mnn.expr.NCHW) for result in results]
+            return [np.array(result.read()) for result in plain]
+
+        return run
+
+    return open_model
+
+
+ENGINES = {
+    "stretto": prepare_stretto,
+    "onnxruntime": prepare_onnxruntime,
+    "openvino": prepare_openvino,
+    "mnn": prepare_mnn,
+}
+PEERS = [name for name in ENGINES if name != "stretto"]
