@@ -1,0 +1,108 @@
+# The everyday commands. Each installs what it lacks and builds what it needs; `make help` lists them.
+
+BUILD ?= build
+JOBS ?= $(shell nproc)
+PYTHON ?= python3
+WERROR ?= OFF
+BENCH_ARGS ?=
+# An environment named here is used as it is. It must have the same Python version as $(PYTHON).
+FRAMEWORKS_VENV ?= $(BUILD)/frameworks-venv
+
+VENV := $(BUILD)/venv
+FRAMEWORKS := $(if $(filter file,$(origin FRAMEWORKS_VENV)),$(FRAMEWORKS_VENV)/frameworks.installed)
+WITH_PACKAGE := PYTHONPATH="$(abspath $(BUILD))/python"
+CTEST := ctest --parallel $(JOBS) --output-on-failure --no-tests=error --test-dir
+DEMO := examples/demo
+
+# $(call configure,FOLDER,OPTIONS), $(call compile,FOLDER[,TARGET]) and $(call emulate,CPU)
+configure = cmake -S . -B $(1) -G Ninja --log-level=WARNING -DSTRETTO_WERROR=$(WERROR) $(2)
+compile = cmake --build $(1) --parallel $(JOBS) $(if $(2),--target $(2))
+emulate = ls $(BUILD)/tests/*_test | xargs -t -P $(JOBS) -I {} qemu-x86_64 -cpu $(1) {} --gtest_brief=1
+
+.DEFAULT_GOAL := build
+.DELETE_ON_ERROR:
+# apt and Ninja each run alone; JOBS sets the parallelism inside them.
+.NOTPARALLEL:
+.PHONY: help build demo configure-all build-all test test-full test-frameworks test-install test-sanitizers \
+        test-threads test-emulated bench lint format clean
+
+help: ## List these commands
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
+
+build: packages-build ## Build the library and the command, build/bin/stretto
+	$(call configure,$(BUILD))
+	$(call compile,$(BUILD),stretto_cli)
+
+demo: build ## Classify a picture, and print the answer and the latency
+	$(BUILD)/bin/stretto run $(DEMO)/shapes.onnx $(DEMO)/star.png --labels $(DEMO)/labels.txt --top 3
+	$(BUILD)/bin/stretto bench $(DEMO)/shapes.onnx $(DEMO)/star.png --seconds 0.5
+
+configure-all: packages-build packages-test $(VENV)/test.installed
+	$(call configure,$(BUILD),-DSTRETTO_BUILD_TESTS=ON -DSTRETTO_BUILD_PYTHON=ON \
+	  -DPython_EXECUTABLE="$(abspath $(VENV))/bin/python")
+
+build-all: configure-all ## Also build the tests and the Python package, build/python/stretto
+	$(call compile,$(BUILD))
+
+test: build-all ## Run the C++ and Python tests; they need no deep-learning framework
+	$(CTEST) $(BUILD)
+	$(WITH_PACKAGE) $(VENV)/bin/python -m pytest
+
+test-full: test test-frameworks test-install test-sanitizers test-threads test-emulated ## Run every check below too
+
+test-frameworks: build-all $(FRAMEWORKS) ## Compare with PyTorch and ONNX Runtime, live; downloads two models
+	$(WITH_PACKAGE) $(FRAMEWORKS_VENV)/bin/python -m pytest tests/frameworks
+
+test-install: packages-build packages-test ## Check `pip install` from the working tree and from git
+	PYTHON=$(PYTHON) scripts/check-install.sh
+
+# Status 1 is the command's own way to fail, so a sanitizer's report needs another.
+test-sanitizers: export ASAN_OPTIONS := exitcode=99
+test-sanitizers: export UBSAN_OPTIONS := exitcode=99:print_stacktrace=1
+test-sanitizers: private SANITIZERS := address,undefined
+test-sanitizers: build-all ## Run the C++ tests and the command's under the address and undefined-behaviour sanitizers
+	$(call configure,$(BUILD)/address,-DSTRETTO_BUILD_TESTS=ON -DSTRETTO_SANITIZE=$(SANITIZERS))
+	$(call compile,$(BUILD)/address)
+	$(CTEST) $(BUILD)/address
+	$(WITH_PACKAGE) STRETTO_COMMAND="$(abspath $(BUILD))/address/bin/stretto" $(VENV)/bin/python -m pytest -k test_cli
+
+test-threads: packages-build packages-test ## Run the concurrency tests under ThreadSanitizer
+	$(call configure,$(BUILD)/thread,-DSTRETTO_BUILD_TESTS=ON -DSTRETTO_BUILD_CLI=OFF -DSTRETTO_SANITIZE=thread)
+	$(call compile,$(BUILD)/thread)
+	GTEST_FILTER='*Concurren*' $(CTEST) $(BUILD)/thread
+
+test-emulated: build-all packages-emulation ## Run the C++ tests on emulated x86-64 CPUs without SSE4 and without AVX
+ifeq ($(shell uname -m),x86_64)
+	$(call emulate,qemu64)
+	$(call emulate,Nehalem)
+else
+	@echo "test-emulated concerns x86-64 builds only"
+endif
+
+bench: build-all $(FRAMEWORKS) ## Time the suite beside ONNX Runtime, OpenVINO and MNN; BENCH_ARGS=--help tells more
+	$(WITH_PACKAGE) $(FRAMEWORKS_VENV)/bin/python -m bench --fma-peak $(BUILD)/bench/stretto_fma_peak \
+	  --json $(BUILD)/bench.json $(BENCH_ARGS)
+
+lint: configure-all packages-lint $(VENV)/lint.installed ## Check format, lint and types; FILES=... narrows it
+	$(VENV)/bin/python scripts/lint.py --build $(BUILD) --jobs $(JOBS) $(FILES)
+
+format: packages-test packages-lint $(VENV)/lint.installed ## Reformat the C++ and Python
+	$(VENV)/bin/python scripts/lint.py --fix --only clang-format --only ruff $(FILES)
+
+clean: ## Remove the build folder
+	rm -rf $(BUILD)
+
+packages-%:
+	@scripts/install-packages.sh $*
+
+define install_requirements
+	test -x $(@D)/bin/pip || $(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --requirement $<
+	touch $@
+endef
+
+$(VENV)/%.installed: scripts/requirements/%.txt
+	$(install_requirements)
+
+$(BUILD)/frameworks-venv/%.installed: scripts/requirements/%.txt
+	$(install_requirements)
