@@ -1,0 +1,56 @@
+"""Models that other people trained agree with the outputs that their own frameworks computed."""
+
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import stretto
+from bench.suite import relative_error
+from support import report, run_outputs
+
+FORMATS = ["onnx"]
+CORPUS = Path(os.environ.get("STRETTO_CORPUS", "")).resolve()
+CASES = [f"{folder}/{case.parent.name}" for folder in FORMATS for case in sorted(CORPUS.glob(f"{folder}/*/case.json"))]
+
+every_case = pytest.mark.parametrize("name", CASES or ["absent"])
+
+
+def positional_arrays(path: Path) -> list[np.ndarray]:
+    with np.load(path) as arrays:
+        return [arrays[f"arr_{i}"] for i in range(len(arrays))]
+
+
+def assert_agrees(outputs, folder: Path, case: dict) -> None:
+    for actual, expected in zip(outputs, positional_arrays(folder / "expected.npz"), strict=True):
+        assert actual.dtype == expected.dtype
+        assert relative_error(actual, expected) <= case.get("tolerance", 1e-4)
+
+
+@every_case
+@pytest.mark.parametrize("backend", stretto.backends())
+def test_case_agrees(corpus, name, backend):
+    case = json.loads((corpus / name / "case.json").read_text())
+    engine = stretto.load(corpus / name / case["model"], backend=backend, **case.get("options", {}))
+    inputs = zip(engine.inputs, positional_arrays(corpus / name / "inputs.npz"), strict=True)
+    assert_agrees(engine.run({port.name: array for port, array in inputs}).values(), corpus / name, case)
+
+
+@every_case
+@pytest.mark.usefixtures("workspace")
+def test_cli_case_agrees(corpus, name):
+    case = json.loads((corpus / name / "case.json").read_text())
+    assert_agrees(
+        run_outputs(corpus / name / case["model"], corpus / name / "inputs.npz").values(), corpus / name, case
+    )
+
+
+def test_cli_finds_the_astronauts_face(corpus):
+    model, photo = corpus / "onnx/ultraface/version-RFB-320.onnx", corpus / "photos/astronaut.png"
+    scores = report("run", model, photo, "--mean", "127", "--std", "128")["outputs"][0]
+    _background, face = scores["peaks"]
+    assert face["value"] > 0.999
+    # From ONNX Runtime, on the picture as Pillow resizes it.
+    assert face["beside"]["boxes"] == pytest.approx([0.3508, 0.1201, 0.5233, 0.3395], abs=0.005)
