@@ -1,14 +1,14 @@
 """Opens a model in Stretto or a peer, each in f32 and at its best settings for latency."""
 
-import subprocess
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import onnx
 
-from bench.suite import Array, Feeds, models_directory
+from bench.mnn_conversion import convert_for_mnn
+from bench.suite import Array, Feeds
 
 # From NumPy inputs to NumPy outputs, in the model's order.
 Runner = Callable[[Feeds], list[Array]]
@@ -76,25 +76,8 @@ def prepare_openvino(workload: Workload, threads: int) -> Opener:
     return open_model
 
 
-def convert_for_mnn(source: Path) -> Path:
-    """MNN's own file for a model, made once."""
-    target = models_directory() / f"{source.stem}.mnn"
-    if not target.exists() or target.stat().st_mtime < source.stat().st_mtime:
-        draft = target.with_suffix(".draft")
-        target.parent.mkdir(parents=True, exist_ok=True)
-        # The converter's Python wrapper installs a package and uploads a log, so this calls what it wraps.
-        script = "import sys, _tools; _tools.mnnconvert(sys.argv)"
-        command = [sys.executable, "-c", script, "-f", "ONNX", "--modelFile", str(source), "--MNNModel", str(draft)]
-        log = subprocess.run(command, check=False, capture_output=True, text=True, cwd=target.parent).stdout
-        if not draft.exists():
-            raise RuntimeError(f"MNN cannot convert {source.name}: {log.strip()[-200:]}")
-        draft.replace(target)
-    return target
-
-
 def prepare_mnn(workload: Workload, threads: int) -> Opener:
     import MNN as mnn
-    import onnx
 
     path = str(convert_for_mnn(workload.path))
     outputs = [output.name for output in onnx.load(workload.path).graph.output]
