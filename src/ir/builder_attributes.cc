@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "ir/builder.h"
 #include "ir/evaluate.h"
+#include "ir/size_folding.h"
 
 namespace stretto {
 namespace {
@@ -72,11 +73,14 @@ Shape Builder::read_sizes(Value* x, bool natural) {
   }
   read.natural = natural;
   if (count > 0) apply_all(std::move(read), {reshape(x, {count})});
+  const PartialSizes known = partly_known_sizes(x);
+  for (size_t i = 0; i < known.size(); ++i) values[i] = known[i].value_or(values[i]);
   return values;
 }
 
 Tensor Builder::assume_constant(Value* x, std::string_view what) {
   if (std::optional<Tensor> tensor = constant_value(x)) return std::move(*tensor);
+  if (is_static(x->shape()) && product(x->shape()) == 0) return {x->dtype(), to_ints(x->shape())};
   Specialization& given = example_for(specialization_, what);
   const auto leaf = [&](const Value* value) {
     const auto example = given.example.find(value->name());

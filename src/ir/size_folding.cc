@@ -133,7 +133,80 @@ Folded fold_elements(const Op& op, const Values& in, const Type& result) {
       op);
 }
 
+/// A float that is one whole number over another.
+struct Fraction {
+  Dim numerator;
+  Dim denominator;
+};
+
+/// A scale such as 0.5 or 1.25, by which a size is multiplied without rounding.
+std::optional<Fraction> as_fraction(double scale) {
+  constexpr int64_t kDenominator = 256;
+  const double numerator = scale * kDenominator;
+  if (numerator != std::floor(numerator) || std::abs(scale) > 0x1p16) return std::nullopt;
+  return Fraction{static_cast<int64_t>(numerator), kDenominator};
+}
+
+/// The elements, if x is the quotient of known sizes, or their product with such scales. Otherwise none.
+std::vector<Fraction> known_fractions(const Value* x) {
+  const auto* binary = x->producer() != nullptr ? x->producer()->as<op::Binary>() : nullptr;
+  if (binary == nullptr || !is_float(x->dtype()) || !holds_sizes(x->dtype())) return {};
+  Value* sizes = x->producer()->input(0);
+  Value* other = x->producer()->input(1);
+  if (binary->fn == op::BinaryFn::kMul && !known_sizes(sizes)) std::swap(sizes, other);
+  if (!known_sizes(sizes)) return {};
+  const op::Expand spread{x->shape()};
+  const Shape numerators = move_elements(spread, {sizes});
+
+  std::vector<Fraction> fractions;
+  if (binary->fn == op::BinaryFn::kDiv && known_sizes(other)) {
+    for (const Dim& divisor : move_elements(spread, {other})) {
+      if (!divisor.is_constant() || divisor == 0) return {};
+      fractions.push_back({numerators[fractions.size()], divisor});
+    }
+  } else if (binary->fn == op::BinaryFn::kMul && other->constant() != nullptr) {
+    for (const double scale : evaluate(spread, {other->constant(), 1})[0].to_vector<double>()) {
+      const std::optional<Fraction> factor = as_fraction(scale);
+      if (!factor) return {};
+      fractions.push_back({numerators[fractions.size()] * factor->numerator, factor->denominator});
+    }
+  }
+  return fractions;
+}
+
+/// Rounding is where a model's arithmetic on sizes in floats, such as floor(size * 0.5), comes back to whole numbers.
+Folded fold_rounding(const Op& op, const Value* x) {
+  const auto* unary = std::get_if<op::Unary>(&op);
+  const auto* cast = std::get_if<op::Cast>(&op);
+  Dim (*divide)(const Dim&, const Dim&) = nullptr;
+  if (unary != nullptr && unary->fn == op::UnaryFn::kFloor) divide = floor_div;
+  if (unary != nullptr && unary->fn == op::UnaryFn::kCeil) divide = ceil_div;
+  if (cast != nullptr && is_integer(cast->to)) divide = truncated_div;
+  if (divide == nullptr) return std::nullopt;
+  Shape values;
+  for (const Fraction& fraction : known_fractions(x))
+    values.push_back(divide(fraction.numerator, fraction.denominator));
+  return values.empty() ? Folded() : values;
+}
+
 }  // namespace
+
+PartialSizes partly_known_sizes(const Value* x) {
+  const auto all_of = [](const Shape& known) { return PartialSizes(known.begin(), known.end()); };
+  if (const std::optional<Shape> known = known_sizes(x)) return all_of(*known);
+  const Node* node = x->producer();
+  if (node != nullptr && node->as<op::Cast>() != nullptr && x->dtype() == DType::kI64)
+    node = node->input(0)->producer();
+  if (node == nullptr || node->as<op::Concat>() == nullptr || x->rank() != 1 || !is_short(x->type())) return {};
+  PartialSizes sizes;
+  for (const Value* part : node->inputs()) {
+    if (!is_static(part->shape())) return {};
+    PartialSizes elements = all_of(known_sizes(part).value_or(Shape()));
+    elements.resize(part->size(0).value());
+    sizes.insert(sizes.end(), elements.begin(), elements.end());
+  }
+  return sizes;
+}
 
 std::optional<Shape> known_sizes(const Value* x) {
   if (x == nullptr || x->producer() == nullptr) return std::nullopt;
@@ -146,15 +219,15 @@ std::optional<Shape> known_sizes(const Value* x) {
 }
 
 std::optional<op::Sizes> fold_sizes(const Op& op, const Values& inputs, const std::vector<Type>& results) {
-  if (inputs.empty() || results.size() != 1 || !holds_sizes(results[0].dtype) || !is_short(results[0]) ||
-      !std::ranges::all_of(inputs, [](const Value* input) { return known_sizes(input).has_value(); })) {
+  if (inputs.empty() || results.size() != 1 || !holds_sizes(results[0].dtype) || !is_short(results[0])) {
     return std::nullopt;
   }
+  const bool known = std::ranges::all_of(inputs, [](const Value* input) { return known_sizes(input).has_value(); });
   SymbolSet symbols;
   collect_symbols(op, symbols);
   if (!symbols.empty()) return std::nullopt;
   try {
-    Folded values = fold_elements(op, inputs, results[0]);
+    Folded values = known ? fold_elements(op, inputs, results[0]) : fold_rounding(op, inputs[0]);
     if (!values) return std::nullopt;
     return op::Sizes{std::move(*values), to_ints(results[0].shape), results[0].dtype};
   } catch (const Error& error) {

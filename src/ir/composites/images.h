@@ -1,0 +1,22 @@
+// Resampling and detection.
+#pragma once
+
+#include "ir/builder.h"
+
+namespace stretto {
+
+/// floor(size * scale) for each axis of x, in float32 as the frameworks compute it. `scales` is a float32 vector.
+Shape scaled_sizes(Builder& b, const Value* x, Value* scales);
+
+/// [..., 4] as (centre, centre, size, size) -> two opposite corners.
+Value* centers_to_corners(Builder& b, Value* boxes);
+
+struct Selection {
+  Value* rows;    ///< int64 [count, 3]: batch, class and box.
+  Value* scores;  ///< [count]
+};
+
+/// What op::Nms selects from the same inputs, without its padding.
+Selection select_boxes(Builder& b, const Dim& limit, Values inputs);
+
+}  // namespace stretto
