@@ -12,6 +12,7 @@ include(cmake/Dependencies.cmake)
 
 add_subdirectory(src/base)
 add_subdirectory(src/ir)
+add_subdirectory(src/formats)
 add_subdirectory(src/passes)
 
 if(EXISTS ${PROJECT_SOURCE_DIR}/src/api/CMakeLists.txt)

@@ -1,0 +1,1 @@
+stretto_part(formats USES stretto_ir PRIVATE protozero)

@@ -1,0 +1,32 @@
+// The table of formats. A new format is one folder, and one line here.
+#include "formats/model.h"
+
+#include <array>
+
+#include "base/error.h"
+#include "formats/foreign.h"
+#include "formats/onnx/onnx.h"
+
+namespace stretto {
+namespace {
+
+struct Format {
+  /// Also true of a damaged file whose start is intact, so that `open` can say what is wrong with it.
+  bool (*recognizes)(const Blob& content);
+  std::unique_ptr<Model> (*open)(const Blob& content, const std::string& path, const ImportOptions& options);
+};
+
+constexpr std::array kFormats{
+    Format{onnx::recognizes, onnx::open},
+};
+
+}  // namespace
+
+std::unique_ptr<Model> open_model(const Blob& content, const std::string& path, const ImportOptions& options) {
+  for (const Format& format : kFormats) {
+    if (format.recognizes(content)) return format.open(content, path, options);
+  }
+  throw explain_foreign_file(content);
+}
+
+}  // namespace stretto

@@ -1,0 +1,50 @@
+#include "formats/onnx/operators.h"
+
+#include <unordered_map>
+
+#include "ir/composites/custom.h"
+
+namespace stretto::onnx {
+namespace {
+
+std::unordered_map<std::string_view, Converter> index_converters() {
+  std::unordered_map<std::string_view, Converter> converters;
+  for (const Operators family :
+       {elementwise_operators(), indexing_operators(), matrix_operators(), normalization_operators(),
+        recurrent_operators(), reduction_operators(), resampling_operators(), shape_operators(), window_operators()}) {
+    for (const Operator& entry : family) converters.emplace(entry.kind, entry.convert);
+  }
+  return converters;
+}
+
+std::variant<Tensor, std::string> custom_value(const AttributeProto& attribute) {
+  if (attribute.tensor) return attribute.tensor->get();
+  if (attribute.strings.size() == 1) return attribute.strings[0];
+  if (attribute.graph || !attribute.strings.empty()) {
+    throw unsupported("the attributes of a custom operator cannot be graphs or lists of strings");
+  }
+  const auto shape = [&](const auto& values) { return attribute.is_list ? Ints{std::ssize(values)} : Ints{}; };
+  if (!attribute.floats.empty()) return Tensor::of(DType::kF32, shape(attribute.floats), attribute.floats);
+  return Tensor::of(DType::kI64, shape(attribute.integers), attribute.integers);
+}
+
+}  // namespace
+
+Converter find_converter(std::string_view kind) {
+  static const std::unordered_map<std::string_view, Converter> kConverters = index_converters();
+  const auto found = kConverters.find(kind);
+  return found != kConverters.end() ? found->second : nullptr;
+}
+
+Items convert_custom(Builder& b, const Call& node, const CustomFactory& factory) {
+  std::vector<CustomAttribute> attributes;
+  for (const AttributeProto& listed : node.proto().attributes) {
+    if (const AttributeProto* given = node.attribute(listed.name))
+      attributes.push_back({listed.name, custom_value(*given)});
+  }
+  Values inputs;
+  while (inputs.size() < node.items().size()) inputs.push_back(node.optional(inputs.size()));
+  return call_custom(b, factory(std::move(attributes), node.output_count()), std::move(inputs));
+}
+
+}  // namespace stretto::onnx

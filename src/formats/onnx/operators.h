@@ -1,0 +1,42 @@
+// The table of operators. To add one, write a converter in operators/ and list it at the end of that file.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "formats/onnx/call.h"
+#include "ir/custom_operator.h"
+
+namespace stretto::onnx {
+
+/// The versions of the default domain whose rules the converters follow.
+inline constexpr int64_t kOldestOpset = 7;
+inline constexpr int64_t kNewestOpset = 29;
+
+/// Builds a node's outputs. It may leave out those at the end that the node does not want.
+using Converter = Items (*)(Builder& b, const Call& node);
+
+struct Operator {
+  std::string_view kind;  ///< As NodeProto::kind() spells it.
+  Converter convert;
+};
+
+using Operators = std::span<const Operator>;
+
+Operators elementwise_operators();
+Operators indexing_operators();
+Operators matrix_operators();
+Operators normalization_operators();
+Operators recurrent_operators();
+Operators reduction_operators();
+Operators resampling_operators();
+Operators shape_operators();
+Operators window_operators();
+
+/// Null for an operator that is not supported.
+Converter find_converter(std::string_view kind);
+
+/// Builds a node that the user's code implements.
+Items convert_custom(Builder& b, const Call& node, const CustomFactory& factory);
+
+}  // namespace stretto::onnx

@@ -1,0 +1,242 @@
+// Convolution and pooling.
+#include "formats/onnx/operators/windows.h"
+
+#include <algorithm>
+#include <array>
+
+#include "formats/onnx/operators.h"
+#include "ir/composites/arithmetic.h"
+#include "ir/composites/indexing.h"
+#include "ir/composites/shapes.h"
+#include "ir/composites/windows.h"
+#include "ir/shape_rules.h"
+
+namespace stretto::onnx {
+namespace {
+
+enum class AutoPad { kNone, kValid, kSameUpper, kSameLower };
+
+AutoPad auto_pad(const Call& node) {
+  using enum AutoPad;
+  return node.choice<AutoPad>(
+      "auto_pad",
+      {{"NOTSET", kNone}, {"", kNone}, {"VALID", kValid}, {"SAME_UPPER", kSameUpper}, {"SAME_LOWER", kSameLower}});
+}
+
+bool is_same(AutoPad mode) { return mode == AutoPad::kSameUpper || mode == AutoPad::kSameLower; }
+OddPixel odd_pixel(AutoPad mode) { return mode == AutoPad::kSameUpper ? OddPixel::kAfter : OddPixel::kBefore; }
+
+/// With the padding that the node lists.
+op::Window listed_window(const Call& node, Ints kernel) {
+  op::Window window =
+      make_window(std::move(kernel), node.integers("strides", Ints()), node.integers("dilations", Ints()));
+  const Ints pads = node.integers("pads", Ints());
+  const auto rank = std::ssize(window.kernel);
+  if (pads.empty() || auto_pad(node) != AutoPad::kNone) return window;
+  if (std::ssize(pads) != 2 * rank) throw invalid("expected {} pads, got {}", 2 * rank, to_string(pads));
+  window.pad_before.assign(pads.begin(), pads.begin() + rank);
+  window.pad_after.assign(pads.begin() + rank, pads.end());
+  return window;
+}
+
+op::Window window_over(const Call& node, const Value* x, Ints kernel) {
+  op::Window window = listed_window(node, std::move(kernel));
+  const Shape sizes = spatial_sizes(x, window);
+  if (const AutoPad mode = auto_pad(node); is_same(mode)) pad_same(window, sizes, odd_pixel(mode));
+  return window;
+}
+
+Ints kernel_of(Builder& b, const Call& node, const Value* weights) {
+  if (node.has("kernel_shape")) return node.integers("kernel_shape");
+  Ints kernel;
+  for (const Dim& size : sizes_between(weights, 2, weights->rank()))
+    kernel.push_back(b.assume_constant(size, "the kernel size"));
+  return kernel;
+}
+
+Items conv(Builder& b, const Call& node) {
+  return b.to_channels_first(convolve(b, node, b.to_channels_last(node.input(0)), node.input(1), node.optional(2)));
+}
+
+Items conv_transpose(Builder& b, const Call& node) {
+  Value* x = b.to_channels_last(node.input(0));
+  op::Window window = listed_window(node, kernel_of(b, node, node.input(1)));
+  const Shape sizes = spatial_sizes(x, window);
+  const Ints extra = node.integers("output_padding", Ints(sizes.size(), 0));
+  Ints wanted = node.integers("output_shape", Ints());
+  if (wanted.size() == sizes.size() + 2) wanted.erase(wanted.begin(), wanted.begin() + 2);
+  if (extra.size() != sizes.size() || (!wanted.empty() && wanted.size() != sizes.size())) {
+    throw invalid("output_padding and output_shape must have an entry for each of {} spatial axes", sizes.size());
+  }
+  const AutoPad mode = auto_pad(node);
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    if (!wanted.empty() || is_same(mode)) {
+      const Dim full = (sizes[axis] - 1) * window.strides[axis] + reach(window, axis) + extra[axis];
+      const Dim excess = full - (wanted.empty() ? sizes[axis] * window.strides[axis] : wanted[axis]);
+      // A result that is too short is lengthened at its end alone.
+      split_padding(window, axis, max(excess, 0), odd_pixel(mode));
+      window.pad_after[axis] = excess - window.pad_before[axis];
+    }
+    window.pad_after[axis] = window.pad_after[axis] - extra[axis];
+  }
+  return b.to_channels_first(
+      b.apply(op::ConvTranspose{window, node.integer("group", 1)}, {x, node.input(1), node.optional(2)}));
+}
+
+/// Where each tap of the window reads along one axis, before any offset: [places along that axis..., taps].
+Value* tap_coordinates(Builder& b, const op::Window& window, const Shape& places, int64_t axis, DType dtype) {
+  const int64_t rank = std::ssize(places);
+  Value* taps = b.expand(positions(b, window.kernel[axis], axis, rank), to_shape(window.kernel));
+  Value* starts = b.mul(positions(b, places[axis], axis, rank + 1), b.size(window.strides[axis]));
+  Value* offsets = b.mul(merge_axes(b, taps, 0, rank), b.size(window.dilations[axis]));
+  return b.cast(b.sub(b.add(starts, offsets), b.size(window.pad_before[axis])), dtype);
+}
+
+/// Samples the input at each displaced tap, and multiplies the samples by the weights.
+Items deform_conv(Builder& b, const Call& node) {
+  Value* x = widen(b, node.input(0));
+  Value* weights = widen(b, node.input(1));
+  const op::Window window = listed_window(node, kernel_of(b, node, weights));
+  const Shape sizes = spatial_sizes(b.to_channels_last(x), window);
+  const int64_t rank = std::ssize(sizes);
+  const int64_t taps = product(window.kernel);
+  const int64_t groups = node.integer("group", 1);
+  const int64_t offset_groups = node.integer("offset_group", 1);
+  const Dim batch = x->size(0);
+  const Dim images = batch * offset_groups;
+  Shape places;
+  for (int64_t axis = 0; axis < rank; ++axis) places.push_back(window_output_size(window, axis, sizes[axis]));
+
+  Value* offsets = b.move_axis(b.reshape(widen(b, node.input(2)), joined({images, taps, rank}, places)), 1, -1);
+  Values grid;
+  for (int64_t axis = rank - 1; axis >= 0; --axis) {
+    Value* pixel = b.add(slice_at(b, offsets, 1, axis), tap_coordinates(b, window, places, axis, x->dtype()));
+    grid.push_back(b.sub(b.div(b.add(b.mul(pixel, 2), 1), b.size(sizes[axis], x->dtype())), 1));
+  }
+  Value* planes = b.to_channels_last(b.reshape(x, joined({images, floor_div(x->size(1), offset_groups)}, sizes)));
+  Value* samples = b.apply(op::GridSample{}, {planes, merge_axes(b, stack(b, grid, -1), rank, rank + 2)});
+  samples = b.transpose(b.reshape(samples, {images, product(places), taps, planes->size(-1)}), {0, 3, 2, 1});
+  if (Value* mask = node.optional(4))
+    samples = b.mul(samples, b.reshape(widen(b, mask), {images, 1, taps, product(places)}));
+
+  const Dim depth = weights->size(1) * taps;
+  Value* y = b.matmul(b.reshape(weights, {groups, floor_div(weights->size(0), groups), depth}),
+                      b.reshape(samples, {batch, groups, depth, product(places)}));
+  y = b.reshape(y, joined({batch, weights->size(0)}, places));
+  if (Value* bias = node.optional(3)) y = b.add(y, align_to_axis(b, widen(b, bias), 1, y->rank()));
+  return b.cast(y, node.input(0)->dtype());
+}
+
+Items col2im(Builder& b, const Call& node) {
+  Value* x = node.input(0);
+  const Shape sizes = b.read_sizes(node.input(1), true);
+  const op::Window window =
+      listed_window(node, b.assume_constant(node.input(2), "the block shape").to_vector<int64_t>());
+  const int64_t taps = product(window.kernel);
+  Value* patches = b.transpose(split_axis(b, x, 1, {floor_div(x->size(1), taps), taps}), {0, 3, 2, 1});
+  return b.to_channels_first(fold(b, patches, window, sizes));
+}
+
+// ---- Pooling ----
+
+op::Pool pool_over(const Call& node, const Value* x, op::PoolFn fn) {
+  op::Pool pool{fn, window_over(node, x, node.integers("kernel_shape"))};
+  if (node.flag("count_include_pad")) {
+    pool.counted_before = pool.window.pad_before;
+    pool.counted_after = pool.window.pad_after;
+  }
+  if (node.flag("ceil_mode") && !is_same(auto_pad(node))) round_places_up(pool.window);
+  return pool;
+}
+
+Items average_pool(Builder& b, const Call& node) {
+  Value* x = b.to_channels_last(node.input(0));
+  return b.to_channels_first(b.apply(pool_over(node, x, op::PoolFn::kAverage), {x}));
+}
+
+Items max_pool(Builder& b, const Call& node) {
+  Value* x = b.to_channels_last(node.input(0));
+  const op::Pool pool = pool_over(node, x, op::PoolFn::kMax);
+  Value* y = b.apply(pool, {x});
+  if (!node.wants(1)) return b.to_channels_first(y);
+
+  Shape sizes = spatial_sizes(x, pool.window);
+  const Dim pixels = product(sizes);
+  Value* index = b.to_channels_first(max_pool_positions(b, x, y, pool.window));
+  if (node.flag("storage_order")) {
+    Ints reversed = iota(0, std::ssize(sizes));
+    std::ranges::reverse(reversed);
+    Value* column_major = b.transpose(b.reshape(b.iota(pixels), permute(sizes, reversed)), reversed);
+    index = b.gather(b.reshape(column_major, {pixels}), index, 0);
+  }
+  // Indices count through the whole tensor.
+  Value* planes = split_axis(b, positions(b, x->size(0) * x->size(-1), 1, x->rank()), 0, {x->size(0), x->size(-1)});
+  return {b.to_channels_first(y), b.add(index, b.mul(planes, b.size(pixels)))};
+}
+
+Items lp_pool(Builder& b, const Call& node) {
+  Value* x = b.to_channels_last(widen(b, node.input(0)));
+  op::Pool mean = pool_over(node, x, op::PoolFn::kAverage);
+  mean.counted_before = mean.window.pad_before;
+  mean.counted_after = mean.window.pad_after;
+  const auto sum = [&](Value* y) {
+    return b.mul(b.apply(mean, {y}), static_cast<double>(product(mean.window.kernel)));
+  };
+  Value* y = p_norm(b, x, static_cast<double>(node.integer("p", 2)), sum);
+  return b.cast(b.to_channels_first(y), node.input(0)->dtype());
+}
+
+Value* reduce_pixels(Builder& b, op::ReduceFn fn, Value* x) {
+  return b.to_channels_first(b.reduce(fn, b.to_channels_last(x), iota(1, x->rank() - 1)));
+}
+
+template <op::ReduceFn Fn>
+Items global_pool(Builder& b, const Call& node) {
+  return reduce_pixels(b, Fn, node.input(0));
+}
+
+Items global_lp_pool(Builder& b, const Call& node) {
+  const auto sum = [&](Value* y) { return reduce_pixels(b, op::ReduceFn::kSum, y); };
+  Value* x = node.input(0);
+  return b.cast(p_norm(b, widen(b, x), static_cast<double>(node.integer("p", 2)), sum), x->dtype());
+}
+
+Items max_unpool(Builder& b, const Call& node) {
+  Value* x = node.input(0);
+  const op::Window window = listed_window(node, node.integers("kernel_shape"));
+  const Shape places = spatial_sizes(b.to_channels_last(x), window);
+  Shape shape = sizes_between(x, 0, 2);
+  for (size_t axis = 0; axis < places.size(); ++axis) {
+    shape.push_back((places[axis] - 1) * window.strides[axis] + window.kernel[axis] - window.pad_before[axis] -
+                    window.pad_after[axis]);
+  }
+  if (node.optional(2) != nullptr) shape = b.read_sizes(node.input(2), true);
+  const auto flat = [&](Value* y) { return merge_axes(b, y, 0, y->rank()); };
+  Value* zeros = b.full(x->dtype(), {product(shape)}, 0);
+  return b.reshape(b.apply(op::ScatterElements{}, {zeros, flat(node.input(1)), flat(x)}), shape);
+}
+
+constexpr auto kOperators = std::to_array<Operator>({
+    {"AveragePool", average_pool},
+    {"Col2Im", col2im},
+    {"Conv", conv},
+    {"ConvTranspose", conv_transpose},
+    {"DeformConv", deform_conv},
+    {"GlobalAveragePool", global_pool<op::ReduceFn::kMean>},
+    {"GlobalLpPool", global_lp_pool},
+    {"GlobalMaxPool", global_pool<op::ReduceFn::kMax>},
+    {"LpPool", lp_pool},
+    {"MaxPool", max_pool},
+    {"MaxUnpool", max_unpool},
+});
+
+}  // namespace
+
+Value* convolve(Builder& b, const Call& node, Value* x, Value* weights, Value* bias) {
+  return b.apply(op::Conv{window_over(node, x, kernel_of(b, node, weights)), node.integer("group", 1)},
+                 {x, weights, bias});
+}
+
+Operators window_operators() { return kOperators; }
+
+}  // namespace stretto::onnx

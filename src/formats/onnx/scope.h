@@ -1,0 +1,61 @@
+// Imports the nodes of one graph, subgraph or function body, and keeps what its names stand for.
+#pragma once
+
+#include <functional>
+#include <unordered_map>
+
+#include "formats/onnx/item.h"
+#include "formats/onnx/proto.h"
+#include "ir/builder.h"
+#include "ir/custom_operator.h"
+
+namespace stretto::onnx {
+
+class Call;
+
+/// What all the scopes of one build share.
+struct Import {
+  const ModelProto& model;
+  const CustomFactories& custom_operators;
+  int64_t nodes_imported = 0;
+};
+
+class Scope {
+ public:
+  /// Makes a value of the enclosing graph usable in a subgraph.
+  using Capture = std::function<Value*(Value*)>;
+
+  /// For the main graph.
+  Scope(Import& import, const GraphProto& graph, Builder& builder);
+  /// For a subgraph, which sees the names of `parent`. Without `capture` it is inlined, and shares the parent's
+  /// builder.
+  Scope(Scope& parent, const GraphProto& graph, Builder& builder, Capture capture = {});
+  /// For the body of a function, which sees only the attributes of its call.
+  Scope(const Call& call, const FunctionProto& function);
+
+  /// Imports the nodes, which have been scheduled. Returns the outputs.
+  Items run(const Items& inputs);
+
+  Builder& builder() const { return builder_; }
+  /// The version of the domain that is in force here.
+  int64_t opset(std::string_view domain) const;
+  /// The attribute that a reference in a function body stands for. Null if the call leaves it out.
+  const AttributeProto* resolve(const AttributeProto& attribute) const;
+
+ private:
+  Item find(const std::string& name);
+  Items convert(const NodeProto& node);
+  void import_node(const NodeProto& node);
+
+  Import& import_;
+  const GraphProto& graph_;
+  Builder& builder_;
+  Scope* parent_ = nullptr;
+  Capture capture_;
+  const Call* call_ = nullptr;  ///< Of the function that this scope is or lies in.
+  const FunctionProto* function_ = nullptr;
+  int depth_ = 0;
+  std::unordered_map<std::string, Item> items_;
+};
+
+}  // namespace stretto::onnx
