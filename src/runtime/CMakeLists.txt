@@ -1,0 +1,1 @@
+stretto_part(runtime USES stretto_ir)

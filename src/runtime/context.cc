@@ -1,0 +1,33 @@
+#include "runtime/context.h"
+
+namespace stretto {
+
+std::byte* Context::arena(int64_t bytes) {
+  if (bytes > capacity_ || !arena_) {
+    // Sizes that creep upwards, as in decoding, then cause few reallocations. Untouched pages cost nothing.
+    const int64_t capacity = capacity_ == 0 ? bytes : checked_add(bytes, bytes / 4);
+    arena_.reset();
+    capacity_ = 0;
+    arena_ = allocate(capacity);
+    capacity_ = capacity;
+  }
+  return arena_.get();
+}
+
+ContextPool::Lease ContextPool::borrow() {
+  const std::lock_guard lock(mutex_);
+  if (idle_.empty()) {
+    idle_.reserve(all_.size() + 1);  // So that giving back cannot fail.
+    return {all_.emplace_back(std::make_unique<Context>()).get(), {this}};
+  }
+  Lease lease(idle_.back(), {this});
+  idle_.pop_back();
+  return lease;
+}
+
+void ContextPool::GiveBack::operator()(Context* context) const noexcept {
+  const std::lock_guard lock(pool->mutex_);
+  pool->idle_.push_back(context);
+}
+
+}  // namespace stretto

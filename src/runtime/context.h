@@ -1,0 +1,54 @@
+// The memory and threads that one run works with.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "runtime/team.h"
+
+namespace stretto {
+
+class Profile;
+
+/// Memory that is kept from run to run. It only grows, so it levels off at what the largest plan needs.
+class Context {
+ public:
+  /// At least this many bytes. What an earlier call returned is no longer valid.
+  std::byte* arena(int64_t bytes);
+
+  /// Working lists, kept so that a run need not allocate them.
+  std::vector<std::byte*> bases;
+  std::vector<void*> operands;
+  Ints key;
+
+ private:
+  std::shared_ptr<std::byte> arena_;
+  int64_t capacity_ = 0;
+};
+
+/// Holds as many contexts as there have been runs at one time.
+class ContextPool {
+ public:
+  struct GiveBack {
+    ContextPool* pool;
+    void operator()(Context* context) const noexcept;
+  };
+  using Lease = std::unique_ptr<Context, GiveBack>;
+
+  /// The context that was given back last, whose arena is likeliest to be in the cache.
+  Lease borrow();
+
+ private:
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Context>> all_;
+  std::vector<Context*> idle_;
+};
+
+struct Execution {
+  Context& context;
+  Team& team;
+  Profile* profile = nullptr;  ///< Receives each node's time, unless null.
+};
+
+}  // namespace stretto

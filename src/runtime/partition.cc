@@ -1,0 +1,51 @@
+#include "runtime/partition.h"
+
+#include "base/error.h"
+#include "ir/builder.h"
+#include "ir/decompose.h"
+
+namespace stretto {
+namespace {
+
+std::optional<Lowered> lower(const Node& node, std::span<const std::shared_ptr<Backend>> backends) {
+  for (const auto& backend : backends) {
+    if (std::optional<Kernel> kernel = backend->lower(node)) return Lowered{std::move(*kernel), backend.get()};
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+bool needs_kernel(const Node& node) {
+  return node.as<op::Constant>() == nullptr && node.as<op::Reshape>() == nullptr && !is_dynamic(node.op());
+}
+
+Partition partition(Graph& graph, const Backends& backends) {
+  Partition lowered;
+  std::list<Node>& nodes = graph.nodes();
+  for (auto node = nodes.begin(); node != nodes.end();) {
+    if (!needs_kernel(*node)) {
+      ++node;
+      continue;
+    }
+    try {
+      const bool fused = is_fused(node->op(), node->inputs().size());
+      if (std::optional<Lowered> kernel = lower(*node, std::span(backends).first(fused ? 1 : backends.size()))) {
+        lowered.emplace(&*node++, std::move(*kernel));
+        continue;
+      }
+      if (!fused) throw unsupported("no back end runs {} on {}", name(node->op()), describe(node->output()->type()));
+    } catch (const Error& error) {
+      throw error.within(describe(node->origin()));
+    }
+    // A fused node has inputs, but they may all be the graph's, so it may be the first node.
+    const auto previous = node == nodes.begin() ? nodes.end() : std::prev(node);
+    Builder b(graph, *node);
+    graph.replace_uses(node->output(), decompose(b, node->op(), node->inputs()));
+    graph.erase(*node);
+    node = previous == nodes.end() ? nodes.begin() : std::next(previous);
+  }
+  return lowered;
+}
+
+}  // namespace stretto

@@ -1,0 +1,29 @@
+// Gives each node to a back end.
+#pragma once
+
+#include <memory>
+#include <unordered_map>
+#include <vector>
+
+#include "runtime/backend.h"
+
+namespace stretto {
+
+/// In order of preference.
+using Backends = std::vector<std::shared_ptr<Backend>>;
+
+struct Lowered {
+  Kernel kernel;
+  const Backend* backend = nullptr;
+};
+
+using Partition = std::unordered_map<const Node*, Lowered>;
+
+/// Whether running the node takes a kernel.
+bool needs_kernel(const Node& node);
+
+/// Lowers each node on the first back end that takes it. A fused node that the first does not take is replaced by its
+/// decomposition, so that the first gets as much of it as it can.
+Partition partition(Graph& graph, const Backends& backends);
+
+}  // namespace stretto

@@ -1,0 +1,35 @@
+#include "runtime/profile.h"
+
+#include "base/overloaded.h"
+
+namespace stretto {
+
+void Profile::add(const Node& node, std::string_view kernel, double flops, Clock::time_point start) {
+  const std::chrono::duration<double> elapsed = Clock::now() - start;
+  const auto [position, is_new] = positions_.try_emplace(&node, entries_.size());
+  if (is_new) entries_.push_back({&node, kernel});
+  entries_[position->second].seconds += elapsed.count();
+  entries_[position->second].flops += flops;
+}
+
+double count_flops(const Op& op, std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
+  const auto sums = [](int64_t count, int64_t length) {
+    return 2 * static_cast<double>(count) * static_cast<double>(length);
+  };
+  const auto filter_size = [&] { return product(IntSpan(inputs[kWeights].shape()).subspan(1)); };
+  return std::visit(
+      Overloaded{[&](const op::MatMul&) { return sums(outputs[0].count(), inputs[kData].shape().back()); },
+                 [&](const op::Conv&) { return sums(outputs[0].count(), filter_size()); },
+                 [&](const op::ConvTranspose&) { return sums(inputs[kData].count(), filter_size()); },
+                 [&](const op::Attention& attention) {
+                   const int64_t keys = inputs[1].shape()[attention.kv_heads_first ? 2 : 1];
+                   return sums(inputs[0].count() + outputs[0].count(), keys);
+                 },
+                 [&](const op::Recurrent&) {
+                   return sums(inputs[0].shape()[0] * inputs[0].shape()[1], inputs[1].count() + inputs[2].count());
+                 },
+                 [](const auto&) { return 0.0; }},
+      op);
+}
+
+}  // namespace stretto

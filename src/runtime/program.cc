@@ -1,0 +1,121 @@
+#include "runtime/program.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "runtime/dynamic_nodes.h"
+
+namespace stretto {
+namespace {
+
+void bind_inputs(const Graph& graph, std::span<const Tensor* const> inputs, Bindings& bindings) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Value& input = *graph.inputs()[i];
+    if (inputs[i]->dtype() != input.dtype() || !match_shape(input.shape(), inputs[i]->shape(), bindings)) {
+      throw bad_input("input {}: expected {}, got {}", quote(input.name()), describe(input.type()),
+                      describe(*inputs[i]));
+    }
+  }
+}
+
+/// Allocates the outputs that the caller did not supply, and checks the others.
+void prepare_outputs(const Plan& plan, const Graph& graph, std::span<Tensor> outputs) {
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Tensor& result = plan.outputs[i];
+    if (!outputs[i]) {
+      outputs[i] = Tensor(result.dtype(), result.shape());
+    } else if (outputs[i].dtype() != result.dtype() || outputs[i].shape() != result.shape()) {
+      throw bad_input("output {}: the result is {}, but the buffer given for it is {}", quote(graph.output_names()[i]),
+                      describe(result), describe(outputs[i]));
+    }
+  }
+}
+
+}  // namespace
+
+bool match_shape(const Shape& shape, IntSpan sizes, Bindings& bindings) {
+  if (shape.size() != sizes.size()) return false;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (const std::string* symbol = shape[axis].symbol_name()) bindings.try_emplace(*symbol, sizes[axis]);
+  }
+  return std::ranges::equal(shape, sizes, [&](const Dim& dim, int64_t size) { return dim.evaluate(bindings) == size; });
+}
+
+Program::Program(Graph& graph, ProgramOptions options)
+    : graph_(graph),
+      options_(std::move(options)),
+      partition_(partition(graph, options_.backends)),
+      schedule_(make_schedule(graph, partition_)) {
+  for (const Stage& stage : schedule_.stages) {
+    StageState& state = states_.emplace_back(options_.plan_cache_capacity);
+    if (stage.dynamic == nullptr) continue;
+    for (Graph* subgraph : subgraphs(stage.dynamic->op())) {
+      state.subprograms.push_back(std::make_unique<Program>(*subgraph, options_));
+    }
+  }
+}
+
+void Program::for_each_node(const std::function<void(const Node&, const Backend*)>& visit) const {
+  for (const Node& node : graph_.nodes()) {
+    const auto lowered = partition_.find(&node);
+    visit(node, lowered != partition_.end() ? lowered->second.backend : nullptr);
+  }
+  for (const StageState& state : states_) {
+    for (const auto& subprogram : state.subprograms) subprogram->for_each_node(visit);
+  }
+}
+
+std::shared_ptr<const Plan> Program::plan_for(size_t stage, std::span<const Tensor* const> inputs,
+                                              const Bindings& bindings, Context& context) const {
+  Ints& key = context.key;
+  key.clear();
+  for (const Tensor* input : inputs) key.insert(key.end(), input->shape().begin(), input->shape().end());
+  for (const std::string& symbol : schedule_.stages[stage].symbols) {
+    const auto bound = bindings.find(symbol);
+    if (bound == bindings.end()) throw internal_error("nothing gives the size {} a value", quote(symbol));
+    key.push_back(bound->second);
+  }
+  PlanCache& plans = states_[stage].plans;
+  if (std::shared_ptr<const Plan> plan = plans.find(key)) return plan;
+  return plans.insert(key, make_plan(schedule_.stages[stage], inputs, bindings, options_.threads));
+}
+
+void Program::run(std::span<const Tensor* const> inputs, std::span<Tensor> outputs, const Execution& execution,
+                  Bindings bindings) const {
+  bind_inputs(graph_, inputs, bindings);
+  const int64_t input_count = std::ssize(inputs);
+  std::vector<Tensor> registers(schedule_.registers - input_count);
+  const auto gather = [&](const Ints& numbers) {
+    std::vector<const Tensor*> tensors(numbers.size());
+    std::ranges::transform(numbers, tensors.begin(), [&](int64_t number) -> const Tensor* {
+      if (number == Stage::kAbsent) return nullptr;
+      return number < input_count ? inputs[number] : &registers[number - input_count];
+    });
+    return tensors;
+  };
+  const auto store = [&](const Ints& numbers, std::vector<Tensor> tensors) {
+    for (size_t i = 0; i < numbers.size(); ++i) {
+      if (numbers[i] >= input_count) registers[numbers[i] - input_count] = std::move(tensors[i]);
+    }
+  };
+
+  for (size_t index = 0; index < schedule_.stages.size(); ++index) {
+    const Stage& stage = schedule_.stages[index];
+    const std::vector<const Tensor*> operands = gather(stage.input_registers);
+    const std::shared_ptr<const Plan> plan = plan_for(index, operands, bindings, execution.context);
+    std::vector<Tensor> handed_on(stage.output_registers.size());
+    const std::span<Tensor> results = stage.dynamic != nullptr ? handed_on : outputs;
+    prepare_outputs(*plan, graph_, results);
+    plan->run(operands, results, execution);
+    if (stage.dynamic == nullptr) return;
+
+    store(stage.output_registers, std::move(handed_on));
+    bindings.insert(plan->bindings.begin(), plan->bindings.end());
+    store(stage.dynamic_outputs, run_dynamic_node(*stage.dynamic, states_[index].subprograms,
+                                                  gather(stage.dynamic_inputs), bindings, execution));
+    store(stage.released, std::vector<Tensor>(stage.released.size()));
+  }
+}
+
+}  // namespace stretto
