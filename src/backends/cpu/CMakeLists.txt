@@ -1,0 +1,13 @@
+stretto_part(cpu USES stretto_runtime PRIVATE hwy::hwy)
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
+  # Each target adds to the build time, and the others would gain nothing over these.
+  target_compile_definitions(stretto_cpu PRIVATE
+    "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_SSE4|HWY_EMU128|HWY_SCALAR))")
+else()
+  # NEON is the baseline. SVE's sizeless vectors cannot stand in the kernels' accumulator arrays.
+  target_compile_definitions(stretto_cpu PRIVATE HWY_COMPILE_ONLY_STATIC)
+endif()
+
+# Plain loops over every element type, which are left to the compiler to vectorise.
+set_source_files_properties(typed_rows.cc strided_copy.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)

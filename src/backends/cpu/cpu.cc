@@ -1,0 +1,39 @@
+#include "backends/cpu/cpu.h"
+
+#include "backends/cpu/kernels.h"
+
+namespace stretto {
+namespace {
+
+class CpuBackend final : public Backend {
+ public:
+  explicit CpuBackend(cpu::Isa isa) : device_{isa, {}} {}
+
+  std::string_view name() const override { return "cpu"; }
+
+  std::optional<Kernel> lower(const Node& node) override {
+    return std::visit(
+        [&](const auto& op) -> std::optional<Kernel> {
+          if constexpr (requires { cpu::lower(op, node, device_); }) return cpu::lower(op, node, device_);
+          return std::nullopt;
+        },
+        node.op());
+  }
+
+ private:
+  cpu::Device device_;
+};
+
+}  // namespace
+
+std::vector<std::string> cpu_instruction_sets() {
+  std::vector<std::string> names;
+  for (const cpu::Isa isa : cpu::supported_isas()) names.emplace_back(name(isa));
+  return names;
+}
+
+std::shared_ptr<Backend> make_cpu_backend(const std::string& cap) {
+  return std::make_shared<CpuBackend>(cpu::choose_isa(cap));
+}
+
+}  // namespace stretto

@@ -1,0 +1,18 @@
+// The tuned back end for CPUs.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "runtime/backend.h"
+
+namespace stretto {
+
+/// The instruction sets that this processor can run, from the plainest to the best.
+std::vector<std::string> cpu_instruction_sets();
+
+/// Uses the best instruction set up to `cap`, or if that is empty, up to the environment's STRETTO_ISA.
+std::shared_ptr<Backend> make_cpu_backend(const std::string& cap);
+
+}  // namespace stretto

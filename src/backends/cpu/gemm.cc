@@ -1,0 +1,163 @@
+#include "backends/cpu/gemm.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+
+namespace stretto::cpu {
+namespace {
+
+int64_t env(const char* n, int64_t d) {
+  const char* v = std::getenv(n);
+  return v ? std::atoi(v) : d;
+}
+const int64_t kSlabDepth = env("KC", 384);
+const int64_t kLeftFloats = env("AF", 64 << 10);
+const int64_t kBlockColumns = env("NC", 256);
+const int64_t kOutFloats = env("CF", 64 << 10);
+constexpr int64_t kMaxBlockRows = 288;
+
+/// The start of the `index`-th of `parts` nearly equal parts of `count`, at a multiple of `unit`.
+int64_t part_start(int64_t count, int64_t unit, int64_t parts, int64_t index) {
+  return std::min(count, ceil_div(count, unit) * index / parts * unit);
+}
+
+}  // namespace
+
+Panels::Panels(Isa isa, int64_t depth, int64_t columns)
+    : kernels_(&gemm_kernels(isa)), transpose_(transpose_kernel(isa)), depth_(depth), columns_(columns) {}
+
+void Panels::pack(int64_t panel, const float* from, Steps steps, float* packed, int64_t first_row, int64_t rows) const {
+  const int64_t first_column = panel * kernels_->panel_width;
+  const int64_t columns = std::min(kernels_->panel_width, columns_ - first_column);
+  const int64_t width = round_up(columns, kernels_->lanes);
+  if (rows == 0) return;
+  from += first_column * steps.column;
+  float* to = packed + (first_column * depth_) + (first_row * width);
+  if (columns < width) std::fill_n(to, rows * width, 0.0F);
+  if (steps.row == 1) {
+    transpose_(from, steps.column, to, width, columns, rows);
+  } else {
+    copy_matrix(reinterpret_cast<const std::byte*>(from), steps, reinterpret_cast<std::byte*>(to), {width, 1}, rows,
+                columns, sizeof(float));
+  }
+}
+
+GemmShape GemmShape::plain(int64_t rows, int64_t depth, int64_t stride, int64_t columns, int64_t out_stride) {
+  return {LoopNest(Ints{rows}, {{stride}}), {{0, depth}}, columns, out_stride};
+}
+
+Gemm::Gemm(Isa isa, GemmShape shape, const op::Unary& activation, int threads)
+    : kernels_(&gemm_kernels(isa)),
+      shape_(std::move(shape)),
+      activation_(isa, activation),
+      row_count_(shape_.rows.count()) {
+  cut_depth();
+  cut_result(threads);
+}
+
+void Gemm::cut_depth() {
+  for (const Segment& segment : shape_.segments) depth_ += segment.length;
+  const int64_t slab_count = std::max<int64_t>(ceil_div(depth_, kSlabDepth), 1);
+  const int64_t slab_depth = round_up(ceil_div(depth_, slab_count), 16);
+
+  std::vector<Segment> pieces;
+  slabs_.push_back({0, 0, 0});
+  int64_t row = 0;
+  for (Segment rest : shape_.segments) {
+    while (rest.length > 0) {
+      if (row == slabs_.back().first_row + slab_depth) slabs_.push_back({pieces.size(), 0, row});
+      const int64_t length = std::min(rest.length, slabs_.back().first_row + slab_depth - row);
+      pieces.push_back({rest.offset, length});
+      ++slabs_.back().segment_count;
+      rest = {rest.offset + length, rest.length - length};
+      row += length;
+    }
+  }
+  shape_.segments = std::move(pieces);
+}
+
+void Gemm::cut_result(int threads) {
+  const int64_t tiles = ceil_div(row_count_, kernels_->tile_rows);
+  const int64_t panels = ceil_div(shape_.columns, kernels_->panel_width);
+  const int64_t slab_depth = std::max<int64_t>(ceil_div(depth_, std::ssize(slabs_)), 1);
+  const int64_t block_columns = std::min(shape_.columns, kBlockColumns);
+  const int64_t block_rows =
+      std::min({kMaxBlockRows, kLeftFloats / slab_depth, kOutFloats / std::max<int64_t>(block_columns, 1)});
+  row_blocks_ = ceil_div(tiles, block_rows / kernels_->tile_rows);
+  column_blocks_ = ceil_div(shape_.columns, kBlockColumns);
+
+  // Even a single row costs a cycle or so for each vector of the packed matrix that it reads.
+  const double cycles = static_cast<double>(std::max<int64_t>(row_count_, 4) * (depth_ + 4)) *
+                        static_cast<double>(shape_.columns) / static_cast<double>(2 * kernels_->lanes);
+  const int64_t wanted =
+      ceil_div(Team::useful_tasks(cycles * static_cast<double>(shape_.batch), threads), shape_.batch);
+  if (wanted > 1 && row_blocks_ > 0 && column_blocks_ > 0) {
+    // Each thread reads all of the operand that is not divided, so divide the larger.
+    if (row_count_ > shape_.columns) {
+      row_blocks_ = std::min(tiles, round_up(std::max(row_blocks_, ceil_div(wanted, column_blocks_)), threads));
+    } else {
+      column_blocks_ = std::min(panels, round_up(std::max(column_blocks_, ceil_div(wanted, row_blocks_)), threads));
+    }
+  }
+  blocks_ = row_blocks_ * column_blocks_;
+  block_cycles_ = static_cast<int64_t>(cycles) / std::max<int64_t>(blocks_, 1);
+}
+
+void Gemm::find_rows(const float* left, int64_t first, std::span<const float*> rows) const {
+  const int64_t line = shape_.rows.sizes.back();
+  const int64_t step = shape_.rows.strides[0].back();
+  for (int64_t i = 0; i < std::ssize(rows);) {
+    const float* start = left + shape_.rows.offset(0, first + i);
+    const int64_t count = std::min(line - ((first + i) % line), std::ssize(rows) - i);
+    for (int64_t j = 0; j < count; ++j) rows[i++] = start + (j * step);
+  }
+}
+
+void Gemm::run_block(const GemmOperands& operands, int64_t block) const {
+  const bool by_rows = row_count_ > shape_.columns;
+  const int64_t row_block = by_rows ? block / column_blocks_ : block % row_blocks_;
+  const int64_t column_block = by_rows ? block % column_blocks_ : block / row_blocks_;
+  const int64_t width = kernels_->panel_width;
+  const int64_t first_row = part_start(row_count_, kernels_->tile_rows, row_blocks_, row_block);
+  const int64_t row_count = part_start(row_count_, kernels_->tile_rows, row_blocks_, row_block + 1) - first_row;
+  const int64_t begin = part_start(shape_.columns, width, column_blocks_, column_block);
+  const int64_t end = part_start(shape_.columns, width, column_blocks_, column_block + 1);
+
+  std::array<const float*, kMaxBlockRows> rows;
+  find_rows(operands.left, first_row, std::span(rows).first(row_count));
+  const auto panel_at = [&](int64_t column, const Slab& slab) {
+    const int64_t panel_width = std::min(width, round_up(shape_.columns - column, kernels_->lanes));
+    return operands.packed_right + (column * depth_) + (slab.first_row * panel_width);
+  };
+  const int64_t corner = first_row * shape_.out_stride;
+  PanelProduct product{.rows = rows.data(),
+                       .row_count = row_count,
+                       .out_stride = shape_.out_stride,
+                       .low = activation_.low,
+                       .high = activation_.high};
+  for (const Slab& slab : slabs_) {
+    const bool first = &slab == &slabs_.front();
+    const bool last = &slab == &slabs_.back();
+    product.segments = std::span(shape_.segments).subspan(slab.first_segment, slab.segment_count);
+    product.start_stride = first ? 0 : shape_.out_stride;
+    product.clamps = last && activation_.clamps;
+    for (int64_t column = begin; column < end; column += width) {
+      product.panel = panel_at(column, slab);
+      product.columns = std::min(width, end - column);
+      product.out = operands.out + corner + column;
+      product.start = !first ? product.out : operands.bias != nullptr ? operands.bias + column : nullptr;
+      product.residual = last && operands.residual != nullptr ? operands.residual + corner + column : nullptr;
+      product.next_panel = column + width < end ? panel_at(column + width, slab)
+                           : !last              ? panel_at(begin, (&slab)[1])
+                                                : panel_at(end < shape_.columns ? end : 0, slabs_.front());
+      kernels_->multiply(product);
+    }
+  }
+
+  float* out = operands.out + corner + begin;
+  if (end - begin == shape_.out_stride) return activation_.finish(out, row_count * shape_.out_stride);
+  for (int64_t row = 0; row < row_count; ++row) activation_.finish(out + (row * shape_.out_stride), end - begin);
+}
+
+}  // namespace stretto::cpu

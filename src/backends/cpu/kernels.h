@@ -1,0 +1,72 @@
+// The operators that the cpu back end takes. Declaring a `lower` here is all the registration that one needs.
+//
+// Each file named below plans in ordinary code, and calls the vector loops of simd/ through tables of functions.
+#pragma once
+
+#include <optional>
+
+#include "backends/cpu/isa.h"
+#include "backends/cpu/weights.h"
+#include "runtime/backend.h"
+
+namespace stretto::cpu {
+
+/// What all kernels of one engine share. It outlives them.
+struct Device {
+  Isa isa;
+  WeightCache weights;
+
+  /// The cache, if that input of the node is a constant.
+  WeightCache* cache_for(const Node& node, size_t input) {
+    return node.input(input)->constant() != nullptr ? &weights : nullptr;
+  }
+};
+
+inline bool is_f32(const Node& node) { return node.input(0)->dtype() == DType::kF32; }
+
+using MaybeKernel = std::optional<Kernel>;
+
+// sources.cc
+MaybeKernel lower(const op::Sizes& op, const Node& node, Device& device);
+MaybeKernel lower(const op::Iota& op, const Node& node, Device& device);
+
+// elementwise.cc
+MaybeKernel lower(const op::Unary& op, const Node& node, Device& device);
+MaybeKernel lower(const op::Binary& op, const Node& node, Device& device);
+MaybeKernel lower(const op::Select& op, const Node& node, Device& device);
+MaybeKernel lower(const op::Cast& op, const Node& node, Device& device);
+MaybeKernel lower(const op::Chain& op, const Node& node, Device& device);
+
+// movement.cc
+MaybeKernel lower(const op::Bitcast& op, const Node& node, Device& device);
+MaybeKernel lower(const op::Transpose& op, const Node& node, Device& device);
+MaybeKernel lower(const op::Slice& op, const Node& node, Device& device);
+MaybeKernel lower(const op::Expand& op, const Node& node, Device& device);
+MaybeKernel lower(const op::Concat& op, const Node& node, Device& device);
+
+// pad.cc
+MaybeKernel lower(const op::Pad& op, const Node& node, Device& device);
+
+// gather.cc
+MaybeKernel lower(const op::Gather& op, const Node& node, Device& device);
+
+// reduce.cc
+MaybeKernel lower(const op::Reduce& op, const Node& node, Device& device);
+
+// normalize.cc
+MaybeKernel lower(const op::Softmax& op, const Node& node, Device& device);
+MaybeKernel lower(const op::LayerNorm& op, const Node& node, Device& device);
+
+// matmul.cc
+MaybeKernel lower(const op::MatMul& op, const Node& node, Device& device);
+
+// conv.cc
+MaybeKernel lower(const op::Conv& op, const Node& node, Device& device);
+
+// pool.cc
+MaybeKernel lower(const op::Pool& op, const Node& node, Device& device);
+
+// attention.cc
+MaybeKernel lower(const op::Attention& op, const Node& node, Device& device);
+
+}  // namespace stretto::cpu

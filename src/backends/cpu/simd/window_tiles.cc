@@ -1,0 +1,103 @@
+#include "backends/cpu/simd/window_tiles.h"
+
+#include <algorithm>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/simd/window_tiles.cc"
+#include <hwy/foreach_target.h>
+
+#include "backends/cpu/simd/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace stretto::cpu::HWY_NAMESPACE {
+namespace {
+
+enum class Mode { kConvolve, kMax, kAverage };
+
+/// `Pixels` pixels by `Vectors` vectors of `Lanes` channels, summed in registers.
+template <Mode Kind, int Lanes, int Pixels, int Vectors>
+HWY_INLINE void window_tile(const WindowRun& run, int64_t pixel, int64_t channel) {
+  const hn::CappedTag<float, Lanes> d;
+  hn::Vec<decltype(d)> results[Vectors][Pixels];
+  STRETTO_UNROLL
+  for (int v = 0; v < Vectors; ++v) {
+    const bool biased = Kind == Mode::kConvolve && run.bias != nullptr;
+    const auto start =
+        biased ? hn::LoadU(d, run.bias + channel + (v * Lanes)) : hn::Set(d, Kind == Mode::kMax ? -kInfinity : 0);
+    STRETTO_UNROLL
+    for (int p = 0; p < Pixels; ++p) results[v][p] = start;
+  }
+
+  const int64_t step = run.input_step;
+  const int64_t first = (pixel * step) + channel;
+  for (const Tap& tap : run.taps) {
+    STRETTO_UNROLL
+    for (int v = 0; v < Vectors; ++v) {
+      const auto weight = Kind == Mode::kConvolve ? hn::LoadU(d, tap.weights + channel + (v * Lanes)) : hn::Zero(d);
+      STRETTO_UNROLL
+      for (int p = 0; p < Pixels; ++p) {
+        const auto x = hn::LoadU(d, tap.input + first + (p * step) + (v * Lanes));
+        auto& result = results[v][p];
+        result = Kind == Mode::kConvolve ? hn::MulAdd(x, weight, result)
+                 : Kind == Mode::kMax    ? maximum(result, x)
+                                         : result + x;
+      }
+    }
+  }
+
+  STRETTO_UNROLL
+  for (int p = 0; p < Pixels; ++p) {
+    STRETTO_UNROLL
+    for (int v = 0; v < Vectors; ++v) {
+      const int64_t at = ((pixel + p) * run.channels) + channel + (v * Lanes);
+      auto result = results[v][p];
+      if constexpr (Kind == Mode::kConvolve) {
+        if (run.residual != nullptr) result = result + hn::LoadU(d, run.residual + at);
+        result = clamp(result, hn::Set(d, run.low), hn::Set(d, run.high));
+      } else if constexpr (Kind == Mode::kAverage) {
+        result = result * hn::Set(d, run.scale);
+      }
+      hn::StoreU(result, d, run.out + at);
+    }
+  }
+}
+
+/// All channels from `channel` on. What is left after the wide tiles goes to narrower ones, and the last vector
+/// overlaps the one before.
+template <Mode Kind, int Lanes, int Pixels, int Vectors>
+HWY_INLINE void window_channels(const WindowRun& run, int64_t pixel, int64_t channel = 0) {
+  if constexpr (Vectors > 1) {
+    for (; channel + (Vectors * Lanes) <= run.channels; channel += Vectors * Lanes) {
+      window_tile<Kind, Lanes, Pixels, Vectors>(run, pixel, channel);
+    }
+    window_channels<Kind, Lanes, Pixels, Vectors / 2>(run, pixel, channel);
+  } else {
+    for (; channel < run.channels; channel += Lanes) {
+      window_tile<Kind, Lanes, Pixels, 1>(run, pixel, std::min(channel, run.channels - Lanes));
+    }
+  }
+}
+
+template <Mode Kind, int Lanes = kLanes>
+void window(const WindowRun& shared) {
+  if constexpr (Lanes > 1) {
+    if (shared.channels < Lanes) return window<Kind, (Lanes > 4 ? Lanes / 2 : 1)>(shared);
+  }
+  const WindowRun run = shared;  // No store can change a local copy, so its fields stay in registers.
+  // Eight sums at a time hide the latency of a multiply-add.
+  int64_t pixel = 0;
+  for (; pixel + 4 <= run.pixels; pixel += 4) window_channels<Kind, Lanes, 4, 2>(run, pixel);
+  for (; pixel < run.pixels; ++pixel) window_channels<Kind, Lanes, 1, Lanes == kLanes ? 8 : 1>(run, pixel);
+}
+
+constexpr WindowKernels kKernels{window<Mode::kConvolve>, window<Mode::kMax>, window<Mode::kAverage>};
+
+}  // namespace
+}  // namespace stretto::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace stretto::cpu {
+const WindowKernels& window_kernels(Isa isa) { return STRETTO_DISPATCH(isa, kKernels); }
+}  // namespace stretto::cpu
+#endif

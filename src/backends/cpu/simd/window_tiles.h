@@ -1,0 +1,43 @@
+// The inner loops of depthwise convolution and pooling, which treat each channel alone.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "backends/cpu/isa.h"
+
+namespace stretto::cpu {
+
+struct Tap {
+  const float* input;    ///< Channel 0 under this tap, for the run's first pixel.
+  const float* weights;  ///< Channel 0 of this tap's weights. Pooling has none.
+};
+
+/// Consecutive output pixels whose windows have the same taps inside the image.
+struct WindowRun {
+  std::span<const Tap> taps;
+  int64_t pixels;
+  int64_t channels;
+  int64_t input_step;  ///< In floats, from one pixel's window to the next.
+  float* out;
+
+  // For convolution: out = clamp(sum + bias + residual). The pointers may be null.
+  const float* bias;
+  const float* residual;
+  float low;
+  float high;
+  // For an average: out = sum * scale.
+  float scale;
+};
+
+using WindowFunction = void (*)(const WindowRun& run);
+
+struct WindowKernels {
+  WindowFunction convolve;
+  WindowFunction max;
+  WindowFunction average;
+};
+
+const WindowKernels& window_kernels(Isa isa);
+
+}  // namespace stretto::cpu

@@ -1,0 +1,32 @@
+#include "backends/cpu/weights.h"
+
+namespace stretto::cpu {
+
+const float* WeightCache::get(const Tensor& weights, const Packing& packing, int threads) {
+  const std::lock_guard lock(mutex_);
+  Entry& entry = entries_[{weights.bytes(), weights.shape(), packing.name}];
+  if (!entry.packed) {
+    std::shared_ptr<std::byte> packed = allocate(checked_mul(packing.floats, sizeof(float)));
+    Team team(threads);
+    packing.pack(reinterpret_cast<const float*>(weights.bytes()), reinterpret_cast<float*>(packed.get()), team);
+    entry = {weights, std::move(packed)};
+  }
+  return reinterpret_cast<const float*>(entry.packed.get());
+}
+
+PackedInput::PackedInput(const Site& site, size_t index, WeightCache* cache, Packing packing, Scratch& scratch)
+    : index_(index), packing_(std::move(packing)) {
+  if (cache != nullptr) {
+    packed_ = cache->get(site.inputs[index], packing_, site.threads);
+  } else {
+    room_ = scratch.add(packing_.floats);
+  }
+}
+
+const float* PackedInput::get(const Frame& frame) const {
+  if (packed_ != nullptr) return packed_;
+  packing_.pack(frame.input(index_), room_.in(frame), frame.team);
+  return room_.in(frame);
+}
+
+}  // namespace stretto::cpu

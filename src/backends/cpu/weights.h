@@ -1,0 +1,56 @@
+// Weights in the layout that a kernel wants: packed once where they are constant, and on each run where they are not.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <tuple>
+
+#include "backends/cpu/scratch.h"
+#include "runtime/backend.h"
+
+namespace stretto::cpu {
+
+struct Packing {
+  /// With the weights' shape, tells this layout from any other.
+  std::string name;
+  int64_t floats;
+  /// `from` may be misaligned.
+  std::function<void(const float* from, float* to, Team& team)> pack;
+};
+
+/// Shared by all of an engine's plans, which may be made on several threads at once.
+class WeightCache {
+ public:
+  /// Packs on first need. The result lasts as long as the cache.
+  const float* get(const Tensor& weights, const Packing& packing, int threads);
+
+ private:
+  struct Entry {
+    Tensor source;  ///< Kept, so that its address is not used again.
+    std::shared_ptr<std::byte> packed;
+  };
+
+  std::mutex mutex_;
+  std::map<std::tuple<const std::byte*, Ints, std::string>, Entry> entries_;
+};
+
+/// One input of a call, packed.
+class PackedInput {
+ public:
+  /// `cache` is null where the input is no constant.
+  PackedInput(const Site& site, size_t index, WeightCache* cache, Packing packing, Scratch& scratch);
+
+  /// Call it once for each run, outside any parallel loop.
+  const float* get(const Frame& frame) const;
+
+ private:
+  size_t index_;
+  const float* packed_ = nullptr;
+  Packing packing_;
+  Scratch::Part<float> room_;
+};
+
+}  // namespace stretto::cpu

@@ -1,0 +1,104 @@
+#include "backends/cpu/window_walk.h"
+
+#include <algorithm>
+
+namespace stretto::cpu {
+
+WindowWalk::WindowWalk(const Site& site, const op::Window& window, const Shape& counted_before,
+                       const Shape& counted_after, Scratch& scratch)
+    : channels_(site.outputs[0].shape().back()) {
+  const Ints& image = site.inputs[0].shape();
+  const Ints strides = dense_strides(image);
+  image_floats_ = strides[0];
+  for (size_t i = 0; i < window.kernel.size(); ++i) {
+    const int64_t size = image[i + 1];
+    const int64_t before = window.pad_before[i].value();
+    const int64_t dilation = window.dilations[i];
+    Axis& axis = axes_.emplace_back(Axis{site.outputs[0].shape()[i + 1],
+                                         window.kernel[i],
+                                         checked_mul(-before, strides[i + 1]),
+                                         checked_mul(window.strides[i], strides[i + 1]),
+                                         checked_mul(dilation, strides[i + 1]),
+                                         {}});
+    const int64_t low = counted_before.empty() ? 0 : -counted_before[i].value();
+    const int64_t high = counted_after.empty() ? size : size + counted_after[i].value();
+    for (int64_t place = 0; place < axis.places; ++place) {
+      const auto taps_below = [&](int64_t limit) {
+        return std::clamp<int64_t>(ceil_div(limit + before - (place * window.strides[i]), dilation), 0, axis.kernel);
+      };
+      axis.reaches.push_back({taps_below(0), taps_below(size), taps_below(high) - taps_below(low)});
+    }
+    taps_ *= std::min(axis.kernel, std::max<int64_t>(size, 1));
+  }
+  const Axis& last = axes_.back();
+  for (int64_t place = 0; place < last.places; ++place) {
+    if (place == 0 || last.reaches[place] != last.reaches[place - 1]) run_starts_.push_back(place);
+  }
+  run_starts_.push_back(last.places);
+  rows_ = site.outputs[0].count() / (last.places * channels_);
+  row_taps_ = scratch.add<RowTap>(taps_, site.threads);
+  run_taps_ = scratch.add<Tap>(taps_, site.threads);
+}
+
+std::span<WindowWalk::RowTap> WindowWalk::row_taps(int64_t row, RowTap* taps, int64_t& counted) const {
+  taps[0] = {0, 0};
+  int64_t count = 1;
+  int64_t numbers = axes_.back().kernel;
+  for (size_t i = axes_.size() - 1; i-- > 0; row /= axes_[i].places, numbers *= axes_[i].kernel) {
+    const Axis& axis = axes_[i];
+    const int64_t place = row % axis.places;
+    const Reach& reach = axis.reaches[place];
+    // Backwards, so that the first group of taps, which the others are made from, is changed last.
+    for (int64_t tap = reach.end_tap; tap-- > reach.first_tap;) {
+      const int64_t offset = axis.origin + (place * axis.place_step) + (tap * axis.tap_step);
+      for (int64_t j = 0; j < count; ++j) {
+        taps[((tap - reach.first_tap) * count) + j] = {taps[j].offset + offset, taps[j].number + (tap * numbers)};
+      }
+    }
+    count *= reach.end_tap - reach.first_tap;
+    counted *= reach.counted;
+  }
+  for (int64_t j = 0; j < count; ++j) taps[j].offset += row * image_floats_;
+  return {taps, static_cast<size_t>(count)};
+}
+
+void WindowWalk::run(const Frame& frame, WindowFunction function, const float* weights,
+                     const Activation& activation) const {
+  const Axis& last = axes_.back();
+  const int64_t row_floats = last.places * channels_;
+  const float* image = frame.input(kData);
+  const float* residual = frame.input(kResidual);
+  frame.team.for_ranges(rows_, row_floats * (taps_ + 4) / 8, [&](int64_t begin, int64_t end, int thread) {
+    Tap* const taps = run_taps_.in(frame, thread);
+    WindowRun run{.channels = channels_,
+                  .input_step = last.place_step,
+                  .bias = frame.input(kBias),
+                  .low = activation.low,
+                  .high = activation.high};
+    for (int64_t row = begin; row < end; ++row) {
+      int64_t counted = 1;
+      const std::span<const RowTap> outer = row_taps(row, row_taps_.in(frame, thread), counted);
+      for (size_t i = 0; i + 1 < run_starts_.size(); ++i) {
+        const int64_t place = run_starts_[i];
+        const Reach& reach = last.reaches[place];
+        Tap* next = taps;
+        for (const RowTap& above : outer) {
+          for (int64_t tap = reach.first_tap; tap < reach.end_tap; ++tap) {
+            *next++ = {image + (above.offset + last.origin + (place * last.place_step) + (tap * last.tap_step)),
+                       weights != nullptr ? weights + ((above.number + tap) * channels_) : nullptr};
+          }
+        }
+        const int64_t at = (row * row_floats) + (place * channels_);
+        run.taps = {taps, next};
+        run.pixels = run_starts_[i + 1] - place;
+        run.out = frame.output() + at;
+        run.residual = residual != nullptr ? residual + at : nullptr;
+        run.scale = 1 / static_cast<float>(counted * reach.counted);
+        function(run);
+      }
+      activation.finish(frame.output() + (row * row_floats), row_floats);
+    }
+  });
+}
+
+}  // namespace stretto::cpu

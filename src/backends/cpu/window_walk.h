@@ -1,0 +1,62 @@
+// Slides a window over channels-last images of any rank, for the kernels that treat each channel alone.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "backends/cpu/scratch.h"
+#include "backends/cpu/simd/window_tiles.h"
+#include "backends/cpu/typed_rows.h"
+
+namespace stretto::cpu {
+
+/// Cuts each row of the result into runs of pixels whose windows meet the border alike, and lists the taps of each run.
+/// So the image needs no padded copy, and the inner loops no tests.
+class WindowWalk {
+ public:
+  /// `counted_before` and `counted_after` are as in op::Pool.
+  WindowWalk(const Site& site, const op::Window& window, const Shape& counted_before, const Shape& counted_after,
+             Scratch& scratch);
+
+  /// Reads the frame's data, bias and residual. `weights` is [taps, channels], or null.
+  void run(const Frame& frame, WindowFunction function, const float* weights, const Activation& activation) const;
+
+ private:
+  /// The window at one place along one axis.
+  struct Reach {
+    int64_t first_tap;  ///< The taps inside the image are [first_tap, end_tap).
+    int64_t end_tap;
+    int64_t counted;  ///< The taps that an average divides by.
+    bool operator==(const Reach&) const = default;
+  };
+
+  struct Axis {
+    int64_t places;
+    int64_t kernel;
+    /// Offsets in the image, in floats: of tap 0 at place 0, between places, and between taps.
+    int64_t origin;
+    int64_t place_step;
+    int64_t tap_step;
+    std::vector<Reach> reaches;  ///< By place.
+  };
+
+  /// A tap of all axes but the last: its offset in the image, and its number.
+  struct RowTap {
+    int64_t offset;
+    int64_t number;
+  };
+
+  /// Lists the taps of one row of the result in `taps`, and multiplies `counted` by their count for an average.
+  std::span<RowTap> row_taps(int64_t row, RowTap* taps, int64_t& counted) const;
+
+  std::vector<Axis> axes_;
+  Ints run_starts_;  ///< Along the last axis, with its end.
+  int64_t channels_;
+  int64_t image_floats_;
+  int64_t rows_;
+  int64_t taps_ = 1;  ///< The most that lie inside the image.
+  Scratch::Part<RowTap> row_taps_;
+  Scratch::Part<Tap> run_taps_;
+};
+
+}  // namespace stretto::cpu

@@ -1,0 +1,1 @@
+stretto_part(reference USES stretto_runtime)
