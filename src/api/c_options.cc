@@ -1,0 +1,69 @@
+// The C interface: options for loading.
+#include <algorithm>
+
+#include "api/handles.h"
+#include "base/text.h"
+
+using namespace stretto;  // NOLINT(google-build-using-namespace): the C functions cannot be inside it.
+
+namespace {
+
+template <typename Change>
+stretto_status change(stretto_options* options, const Change& apply) {
+  return guarded([&] { apply(required(options, "options")->options); });
+}
+
+}  // namespace
+
+stretto_status stretto_options_create(stretto_options** options) {
+  return guarded([&] {
+    required(options, "options");
+    *options = new stretto_options;
+  });
+}
+
+void stretto_options_destroy(stretto_options* options) { delete options; }
+
+stretto_status stretto_options_set_backend(stretto_options* options, const char* backend) {
+  return change(options, [&](EngineOptions& to) { to.backend.name = required(backend, "backend"); });
+}
+
+stretto_status stretto_options_set_precision(stretto_options* options, const char* precision) {
+  return change(options, [&](EngineOptions& to) { to.backend.precision = required(precision, "precision"); });
+}
+
+stretto_status stretto_options_set_threads(stretto_options* options, int threads) {
+  return change(options, [&](EngineOptions& to) { to.threads = threads; });
+}
+
+stretto_status stretto_options_add_input(stretto_options* options, const char* name) {
+  return change(options, [&](EngineOptions& to) { to.import.inputs.emplace_back(required(name, "name")); });
+}
+
+stretto_status stretto_options_add_output(stretto_options* options, const char* name) {
+  return change(options, [&](EngineOptions& to) { to.import.outputs.emplace_back(required(name, "name")); });
+}
+
+stretto_status stretto_options_set_shape(stretto_options* options, const char* input, const int64_t* shape,
+                                         size_t rank) {
+  return change(options, [&](EngineOptions& to) {
+    const std::string name = required(input, "input");
+    const IntSpan sizes = required_span(shape, rank, "shape");
+    if (std::ranges::any_of(sizes, [](int64_t size) { return size < -1 || size > kMaxSize; })) {
+      throw invalid_argument("the shape {} for input {} has an impossible size", to_string(sizes), quote(name));
+    }
+    to.import.shapes[name].assign(sizes.begin(), sizes.end());
+  });
+}
+
+stretto_status stretto_options_set_plan_cache_capacity(stretto_options* options, size_t capacity) {
+  return change(options, [&](EngineOptions& to) { to.plan_cache_capacity = capacity; });
+}
+
+stretto_status stretto_options_disable_rule(stretto_options* options, const char* rule) {
+  return change(options, [&](EngineOptions& to) { to.optimize.disabled_rules.emplace_back(required(rule, "rule")); });
+}
+
+stretto_status stretto_options_set_dump_directory(stretto_options* options, const char* directory) {
+  return change(options, [&](EngineOptions& to) { to.optimize.dump_directory = required(directory, "directory"); });
+}

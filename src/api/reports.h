@@ -1,0 +1,21 @@
+// The summary and the profile, as text for people and as JSON.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "api/engine.h"
+
+namespace stretto {
+
+enum class ReportFormat { kText, kJson };
+
+std::string summary_report(const Engine& engine, ReportFormat format);
+
+/// Runs once to warm up, and then `runs` times.
+std::string profile_report(Engine& engine, std::span<const Tensor* const> inputs, int runs, ReportFormat format);
+
+/// How a free size is shown to users: a symbol's bare name, or a formula.
+std::string size_name(const Dim& size);
+
+}  // namespace stretto
