@@ -1,0 +1,1 @@
+stretto_test(backends stretto_backends)
