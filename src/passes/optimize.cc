@@ -1,52 +1,134 @@
+// The order in which the rules run, and the loop that runs them.
 #include "passes/optimize.h"
 
 #include <algorithm>
+#include <filesystem>
+#include <fstream>
 
 #include "base/error.h"
 #include "base/text.h"
-#include "ir/builder.h"
+#include "ir/text.h"
+#include "ir/verifier.h"
+#include "passes/rules/families.h"
 
 namespace stretto {
 namespace {
 
-void fold_constants(Graph& graph, RewriteCounts& counts) {
-  for (Node& node : graph.nodes()) {
-    for (Graph* subgraph : subgraphs(node.op())) fold_constants(*subgraph, counts);
-    if (node.as<op::Constant>() != nullptr) continue;
-    for (Value* output : node.outputs()) {
-      if (std::optional<Tensor> tensor = output->use_count() > 0 ? constant_value(output) : std::nullopt) {
-        graph.replace_uses(output, Builder(graph, node).constant(std::move(*tensor)));
-        ++counts["fold-constants"];
-      }
-    }
-  }
+using passes::Rule;
+using passes::Rules;
+
+// A stage repeats until it changes nothing. Real models need a few rounds; the limit keeps the time linear in the
+// size of any graph, even if two rules were to undo each other.
+constexpr int kMaxRounds = 16;
+
+Rules join(std::initializer_list<Rules> families) {
+  Rules all;
+  for (const Rules& family : families) all.insert(all.end(), family.begin(), family.end());
+  return all;
 }
 
-void remove_dead_nodes(Graph& graph) {
-  SymbolSet needed;
-  for (auto next = graph.nodes().end(); next != graph.nodes().begin();) {
-    Node& node = *std::prev(next);
-    if (std::ranges::any_of(node.outputs(), [](const Value* output) { return output->use_count() > 0; }) ||
-        std::ranges::any_of(defined_symbols(node.op()), [&](const auto& name) { return needed.contains(name); })) {
-      for (Graph* subgraph : subgraphs(node.op())) remove_dead_nodes(*subgraph);
-      collect_symbols(node, needed);
-      --next;
-    } else {
-      graph.erase(node);
+std::vector<Rules> make_stages() {
+  using namespace passes;
+  const Rules tidy = join({constant_rules(), {merge_duplicates()}, algebra_rules(), movement_rules()});
+  const Rules tidy_and_merge = join({tidy, {merge_rearrangements()}});
+  return {
+      {remove_dead_nodes()},
+      // Formulas are recognised as exporters wrote them, before anything moves or changes its type.
+      tidy,
+      join({activation_rules(), reduction_rules()}),
+      {widen_halves()},
+      join({tidy, {fuse_attention()}}),
+      tidy_and_merge,
+      key_value_rules(),
+      join({tidy_and_merge, layout_rules()}),
+      join({{transpose_in_matmul(), transpose_in_attention()},
+            window_rules(),
+            epilogue_rules(),
+            {split_projection()},
+            tidy_and_merge}),
+      {fuse_chains(), remove_dead_nodes()},
+  };
+}
+
+const std::vector<Rules>& stages() {
+  static const std::vector<Rules> made = make_stages();
+  return made;
+}
+
+class Optimizer {
+ public:
+  Optimizer(Graph& whole, const OptimizeOptions& options) : whole_(whole), options_(options) {}
+
+  RewriteCounts run() && {
+    dump("start");
+    if (!is_disabled("all")) optimize(whole_);
+    return std::move(counts_);
+  }
+
+ private:
+  bool is_disabled(std::string_view name) const { return std::ranges::count(options_.disabled_rules, name) > 0; }
+
+  void optimize(Graph& graph) {
+    for (const Rules& stage : stages()) {
+      for (int round = 0; round < kMaxRounds; ++round) {
+        if (!apply(stage, graph)) break;
+      }
+    }
+    for (const Node& node : graph.nodes()) {
+      for (Graph* subgraph : subgraphs(node.op())) optimize(*subgraph);
     }
   }
-}
+
+  bool apply(const Rules& stage, Graph& graph) {
+    bool changed = false;
+    for (const Rule& rule : stage) {
+      if (const int64_t count = is_disabled(rule.name()) ? 0 : rule.apply(graph); count > 0) {
+        counts_[rule.name()] += count;
+        dump(rule.name());
+        changed = true;
+      }
+    }
+    return changed;
+  }
+
+  void dump(std::string_view after) {
+    if (options_.dump_directory.empty()) return;
+    const std::filesystem::path directory(options_.dump_directory);
+    const std::filesystem::path path = directory / fmt::format("{:03}-{}.txt", dumps_++, after);
+    std::error_code reported_by_the_write;
+    std::filesystem::create_directories(directory, reported_by_the_write);
+    if (!(std::ofstream(path) << to_text(whole_) << std::flush)) {
+      throw invalid_argument("cannot write the graph to {}", quote(path.string()));
+    }
+    verify(whole_);
+  }
+
+  Graph& whole_;
+  const OptimizeOptions& options_;
+  RewriteCounts counts_;
+  int dumps_ = 0;
+};
 
 }  // namespace
 
-RewriteCounts optimize(Graph& graph, const OptimizeOptions& options) {
-  for (const std::string& rule : options.disabled_rules) {
-    if (rule != "all" && rule != "fold-constants") throw invalid_argument("there is no rule {}", quote(rule));
+std::vector<std::string> rule_names() {
+  std::vector<std::string> names;
+  for (const Rules& stage : stages()) {
+    for (const Rule& rule : stage) {
+      if (std::ranges::count(names, rule.name()) == 0) names.push_back(rule.name());
+    }
   }
-  RewriteCounts counts;
-  if (options.disabled_rules.empty()) fold_constants(graph, counts);
-  remove_dead_nodes(graph);
-  return counts;
+  return names;
+}
+
+RewriteCounts optimize(Graph& graph, const OptimizeOptions& options) {
+  const std::vector<std::string> names = rule_names();
+  for (const std::string& name : options.disabled_rules) {
+    if (name != "all" && std::ranges::count(names, name) == 0) {
+      throw invalid_argument("there is no rule {}; the rules are {}", quote(name), quote_all(names));
+    }
+  }
+  return Optimizer(graph, options).run();
 }
 
 }  // namespace stretto

@@ -13,12 +13,16 @@ namespace stretto {
 struct OptimizeOptions {
   /// Rules to leave out, by name, or "all". An unknown name is an error.
   std::vector<std::string> disabled_rules;
-  /// If not empty, receives the graph's text form at the start, and after each rule that changes it.
+  /// If not empty, receives the graph's text form at the start, and after each rule that changes it. Each of
+  /// those graphs is also verified.
   std::string dump_directory;
 };
 
 /// How often each rule applied, by name.
 using RewriteCounts = std::map<std::string, int64_t>;
+
+/// In the order in which they first run.
+std::vector<std::string> rule_names();
 
 /// Rewrites the graph and its subgraphs in place. The inputs and outputs keep their order, names and types.
 RewriteCounts optimize(Graph& graph, const OptimizeOptions& options = {});
