@@ -1,0 +1,1 @@
+stretto_test(passes stretto_passes)
