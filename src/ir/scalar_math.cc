@@ -164,4 +164,9 @@ void throw_index_error(int64_t index, int64_t size) {
   throw bad_input("index {} is out of range for an axis of size {}", index, size);
 }
 
+int64_t checked_length(int64_t length, int64_t steps) {
+  if (length < 0 || length > steps) throw bad_input("a sequence length of {} is not between 0 and {}", length, steps);
+  return length;
+}
+
 }  // namespace stretto::scalar

@@ -36,4 +36,7 @@ inline int64_t checked_index(int64_t index, int64_t size) {
   return index < 0 ? index + size : index;
 }
 
+/// The length of a sequence in a batch of `steps` steps.
+int64_t checked_length(int64_t length, int64_t steps);
+
 }  // namespace stretto::scalar

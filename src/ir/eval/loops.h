@@ -51,6 +51,12 @@ inline void copy_elements(const Tensor& from, int64_t source, const Tensor& to, 
   if (count > 0) std::memcpy(to.mutable_bytes() + (target * size), from.bytes() + (source * size), count * size);
 }
 
+/// The elements of an optional input, or none if it is absent.
+template <typename T>
+std::vector<T> optional_values(std::span<const Tensor> inputs, size_t index) {
+  return index < inputs.size() && inputs[index] ? inputs[index].to_vector<T>() : std::vector<T>();
+}
+
 /// Calls `function` with a zero of the type to compute in: double, int64_t or uint64_t.
 template <typename Function>
 void with_wide_type(DType dtype, const Function& function) {

@@ -50,4 +50,15 @@ void run(const op::Conv& op, Tensors in, Tensors out);
 void run(const op::ConvTranspose& op, Tensors in, Tensors out);
 void run(const op::Pool& op, Tensors in, Tensors out);
 
+// resampling.cc
+void run(const op::Resize& op, Tensors in, Tensors out);
+void run(const op::GridSample& op, Tensors in, Tensors out);
+void run(const op::RoiAlign& op, Tensors in, Tensors out);
+
+// recurrent.cc
+void run(const op::Recurrent& op, Tensors in, Tensors out);
+
+// nms.cc
+void run(const op::Nms& op, Tensors in, Tensors out);
+
 }  // namespace stretto::eval
