@@ -12,6 +12,7 @@ endif()
 set(package ${PROJECT_BINARY_DIR}/python/stretto)
 
 nanobind_add_module(stretto_python NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN stretto native.cc)
+target_compile_options(nanobind-static PRIVATE -w)  # its sources are not held to this project's warnings
 target_link_libraries(stretto_python PRIVATE stretto)
 set_target_properties(stretto_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package}
                                                 INSTALL_RPATH $ORIGIN)
