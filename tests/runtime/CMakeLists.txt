@@ -1,0 +1,1 @@
+stretto_test(runtime stretto_backends)
