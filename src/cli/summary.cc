@@ -122,7 +122,7 @@ void print_summaries(const std::vector<NamedTensor>& outputs) {
     const auto [min, max, mean, nans] = measure(values);
     fmt::print("  min {:.5g}  max {:.5g}  mean {:.5g}{}\n", min, max, mean, nans ? fmt::format("  NaNs {}", nans) : "");
     for (size_t column = 0; const Peak& peak : find_peaks(tensor, values)) {
-      fmt::print("  column {} peaks at {:.5g} in row [{}]", column++, peak.value, fmt::join(peak.index, ", "));
+      fmt::print("  column {} peaks at {:.6g} in row [{}]", column++, peak.value, fmt::join(peak.index, ", "));
       for (const auto& [other, first, count] : find_companions(output, peak.row, outputs)) {
         fmt::print(", where {} = {}", printable(other->name), values_text(other->tensor, first, count));
       }

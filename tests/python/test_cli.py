@@ -36,7 +36,8 @@ def test_help_has_examples(subcommand):
 
 
 def test_the_package_starts_the_command():
-    output = subprocess.check_output([sys.executable, "-m", "stretto", "--version"], text=True)
+    beside_package = Path(stretto.__file__).parents[1]
+    output = subprocess.check_output([sys.executable, "-m", "stretto", "--version"], cwd=beside_package, text=True)
     assert output == f"stretto {stretto.__version__}\n"
 
 
@@ -66,8 +67,9 @@ def test_a_wrong_call_exits_with_2(arguments, cause):
 def test_inspect_follows_the_options():
     model = save_model(SUM_AND_DIFFERENCE)
     assert "float32 [n, 2]" in command("inspect", model)
-    summary = report("inspect", "--shape", "a=7x?", model, "--cut-output", "difference", "--backend", "reference")
+    summary = report("inspect", "--shape", "a=7x2", model, "--cut-output", "difference", "--backend", "reference")
     assert summary["inputs"][0]["shape"] == [7, 2]
+    assert report("inspect", model, "--shape", "a=?x2")["inputs"][0]["shape"] == ["n", 2]
     assert [port["name"] for port in summary["outputs"]] == ["difference"]
 
 

@@ -90,7 +90,7 @@ def test_no_cut_of_a_file_crashes():
         ({"outputs": ["product"]}, "product"),
         ({"inputs": [1]}, "inputs must be a list of names"),
         ({"shapes": {"c": (1, 2)}}, '"c"'),
-        ({"shapes": {"a": (1, 3)}}, '"a"'),
+        ({"shapes": {"a": (-2, 2)}}, "-2"),
         ({"shapes": {"a": "1x2"}}, "shapes must be"),
         ({"shapes": (1, 2)}, "shapes must be"),
         ({"plan_cache_capacity": 0}, "capacity"),
