@@ -27,6 +27,10 @@ if(TARGET stretto_formats)
   endif()
 endif()
 
+if(NOT SKBUILD)
+  include(cmake/Install.cmake)
+endif()
+
 if(STRETTO_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -13,9 +13,3 @@ target_include_directories(stretto_cli PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(stretto_cli PRIVATE stretto CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json protozero
                                           JPEG::JPEG PNG::PNG PkgConfig::LIBZIP)
 set_target_properties(stretto_cli PROPERTIES OUTPUT_NAME stretto RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-
-if(NOT SKBUILD)
-  include(GNUInstallDirs)
-  set_target_properties(stretto_cli PROPERTIES INSTALL_RPATH $ORIGIN/../${CMAKE_INSTALL_LIBDIR})
-  install(TARGETS stretto_cli)
-endif()

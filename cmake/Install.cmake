@@ -1,0 +1,12 @@
+# What `cmake --install` puts in place: the library, its headers, its CMake package and the command.
+
+include(GNUInstallDirs)
+
+install(TARGETS stretto EXPORT Stretto INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(DIRECTORY include/stretto TYPE INCLUDE)
+install(EXPORT Stretto NAMESPACE Stretto:: FILE StrettoConfig.cmake DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/Stretto)
+
+if(TARGET stretto_cli)
+  set_target_properties(stretto_cli PROPERTIES INSTALL_RPATH $ORIGIN/../${CMAKE_INSTALL_LIBDIR})
+  install(TARGETS stretto_cli)
+endif()
