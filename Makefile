@@ -89,8 +89,8 @@ lint: configure-all packages-lint $(VENV)/lint.installed ## Check format, lint a
 format: packages-test packages-lint $(VENV)/lint.installed ## Reformat the C++ and Python
 	$(VENV)/bin/python scripts/lint.py --fix --only clang-format --only ruff $(FILES)
 
-clean: ## Remove the build folder
-	rm -rf $(BUILD)
+clean: ## Remove the build folder, and those that pip made
+	rm -rf $(BUILD) build-cp3*
 
 packages-%:
 	@scripts/install-packages.sh $*
