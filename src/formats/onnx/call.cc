@@ -56,6 +56,10 @@ std::optional<Ints> Call::fixed_integers(std::string_view name, size_t index) co
   return has(name) ? std::optional(integers(name)) : std::nullopt;
 }
 
+void Call::refuse_input(size_t index, std::string_view what) const {
+  if (optional(index) != nullptr) throw unsupported("{} (input {}) is not supported", what, index);
+}
+
 const AttributeProto* Call::attribute(std::string_view name) const {
   const auto found = std::ranges::find(node_.attributes, name, &AttributeProto::name);
   return found != node_.attributes.end() ? scope_.resolve(*found) : nullptr;

@@ -44,6 +44,9 @@ class Call {
   /// The same for a list that must be known while the graph is built, such as axes.
   std::optional<Ints> fixed_integers(std::string_view name, size_t index) const;
 
+  /// Refuses a node that has this optional input, which `what` names.
+  void refuse_input(size_t index, std::string_view what) const;
+
   // ---- Outputs ----
 
   size_t output_count() const { return node_.outputs.size(); }

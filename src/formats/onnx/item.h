@@ -4,7 +4,8 @@
 #include <variant>
 #include <vector>
 
-#include "ir/graph.h"
+#include "ir/composites/control_flow.h"
+#include "ir/composites/packed_list.h"
 
 namespace stretto::onnx {
 
@@ -12,12 +13,6 @@ namespace stretto::onnx {
 struct List {
   DType dtype = DType::kF32;
   Values tensors;
-};
-
-/// A sequence of any length, of tensors of one rank.
-struct PackedList {
-  Value* elements = nullptr;  ///< [total]: the tensors, flattened and joined.
-  Value* shapes = nullptr;    ///< int64 [length, rank].
 };
 
 /// An absent input, or an optional without a value. An optional with a value is that value.
@@ -36,5 +31,16 @@ struct Items : std::vector<Item> {
 
 /// Throws for anything else. `what` names the item in the error.
 Value* expect_tensor(const Item& item, std::string_view what);
+
+/// The item as a subgraph sees it.
+Item capture_item(Item item, const Capture& capture);
+
+/// A sequence in the form that can pass through a branch or a loop. An empty one is given this rank.
+PackedList as_packed(Builder& b, const Item& sequence, int64_t rank_if_empty = 0);
+
+// A position is an int64 scalar that may count from the end. A null one is the end.
+Value* element_at(Builder& b, const Item& sequence, Value* position);
+Item with_element(Builder& b, Item sequence, Value* tensor, Value* position);
+Item without_element(Builder& b, Item sequence, Value* position);
 
 }  // namespace stretto::onnx

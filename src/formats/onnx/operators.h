@@ -23,14 +23,21 @@ struct Operator {
 
 using Operators = std::span<const Operator>;
 
+Operators attention_operators();
+Operators control_flow_operators();
 Operators elementwise_operators();
 Operators indexing_operators();
 Operators matrix_operators();
+Operators microsoft_operators();
+Operators microsoft_attention_operators();
 Operators normalization_operators();
+Operators quantization_operators();
 Operators recurrent_operators();
 Operators reduction_operators();
 Operators resampling_operators();
+Operators sequence_operators();
 Operators shape_operators();
+Operators signal_operators();
 Operators window_operators();
 
 /// Null for an operator that is not supported.

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/overloaded.h"
 #include "base/text.h"
 #include "formats/onnx/operators.h"
 
@@ -15,28 +14,12 @@ namespace {
 constexpr int kMaxDepth = 64;
 constexpr int64_t kMaxNodes = 1'000'000;
 
-Item capture_item(Item item, const Scope::Capture& capture) {
-  std::visit(Overloaded{[](Nothing) {}, [&](Value*& tensor) { tensor = capture(tensor); },
-                        [&](List& list) {
-                          for (Value*& tensor : list.tensors) tensor = capture(tensor);
-                        },
-                        [&](PackedList& list) { list = {capture(list.elements), capture(list.shapes)}; }},
-             item);
-  return item;
-}
-
 /// Many exporters leave nodes without names, but every node's output has one.
 Origin origin_of(const NodeProto& node) {
   return {node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name, node.kind()};
 }
 
 }  // namespace
-
-Value* expect_tensor(const Item& item, std::string_view what) {
-  if (const auto* tensor = std::get_if<Value*>(&item)) return *tensor;
-  if (std::holds_alternative<Nothing>(item)) throw invalid("{} is missing", what);
-  throw invalid("{} is a sequence, where a tensor is expected", what);
-}
 
 Scope::Scope(Import& import, const GraphProto& graph, Builder& builder)
     : import_(import), graph_(graph), builder_(builder) {}

@@ -1,12 +1,11 @@
 // Imports the nodes of one graph, subgraph or function body, and keeps what its names stand for.
 #pragma once
 
-#include <functional>
 #include <unordered_map>
 
 #include "formats/onnx/item.h"
 #include "formats/onnx/proto.h"
-#include "ir/builder.h"
+#include "ir/composites/control_flow.h"
 #include "ir/custom_operator.h"
 
 namespace stretto::onnx {
@@ -22,9 +21,6 @@ struct Import {
 
 class Scope {
  public:
-  /// Makes a value of the enclosing graph usable in a subgraph.
-  using Capture = std::function<Value*(Value*)>;
-
   /// For the main graph.
   Scope(Import& import, const GraphProto& graph, Builder& builder);
   /// For a subgraph, which sees the names of `parent`. Without `capture` it is inlined, and shares the parent's

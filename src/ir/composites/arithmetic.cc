@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "base/error.h"
+#include "ir/composites/control_flow.h"
 #include "ir/composites/shapes.h"
 
 namespace stretto {
@@ -58,11 +59,12 @@ Value* scaled(Builder& b, Value* x, double factor) {
 
 Value* is_finite(Builder& b, Value* x) { return b.less(b.unary(UnaryFn::kAbs, x), kInfinity); }
 
-Value* round_into(Builder& b, Value* x, DType integer_type) {
+Value* saturate(Builder& b, Value* x, DType integer_type) {
   if (!is_integer(integer_type)) throw invalid("expected an integer type, not {}", name(integer_type));
   const double count = std::ldexp(1.0, static_cast<int>(8 * size_of(integer_type)));
   const double least = is_unsigned(integer_type) ? 0 : -count / 2;
-  return clamp(b, b.unary(UnaryFn::kRound, x), b.scalar(x, least), b.scalar(x, least + count - 1));
+  if (size_of(integer_type) > 2) x = b.cast(x, DType::kF64);  // A float32 cannot hold the greatest int32.
+  return b.cast(clamp(b, x, b.scalar(x, least), b.scalar(x, least + count - 1)), integer_type);
 }
 
 // Both divide out the error made in rounding to a number near 1, which is Kahan's way.
@@ -85,6 +87,18 @@ Value* log_sum_exp(Builder& b, Value* x, const Ints& axes) {
   Value* greatest = b.reduce(ReduceFn::kMax, x, axes);
   Value* shift = b.select(is_finite(b, greatest), greatest, b.scalar(x, 0));
   return b.add(b.log(b.reduce(ReduceFn::kSum, b.exp(b.sub(x, shift)), axes)), shift);
+}
+
+Value* running_log_sum_exp(Builder& b, Value* x, int64_t axis) {
+  // No one shift suits every prefix, so each step has its own.
+  Value* rows = b.move_axis(x, axis, 0);
+  const auto step = [&](Builder& in, const Capture& capture, Value* index, const Values& total) {
+    Value* pair = stack(in, {total[0], in.gather(capture(rows), index, 0)}, 0);
+    Value* next = in.squeeze(log_sum_exp(in, pair, {0}), {0});
+    return Iteration{{next}, {next}};
+  };
+  Value* nothing = b.full(x->dtype(), sizes_between(rows, 1, rows->rank()), -kInfinity);
+  return b.move_axis(loop(b, b.size(rows->size(0)), nullptr, {nothing}, step).items[0], 0, axis);
 }
 
 Value* p_norm(Builder& b, Value* x, double p, const std::function<Value*(Value*)>& sum) {

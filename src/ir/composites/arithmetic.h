@@ -18,8 +18,8 @@ Value* power(Builder& b, Value* base, Value* exponent);
 /// x * factor, and x itself for a factor of 1.
 Value* scaled(Builder& b, Value* x, double factor);
 Value* is_finite(Builder& b, Value* x);
-/// The nearest integers, ties going to the even one, clamped to the range of an integer type. They stay floats.
-Value* round_into(Builder& b, Value* x, DType integer_type);
+/// Casts floats to an integer type, with those outside its range at its ends.
+Value* saturate(Builder& b, Value* x, DType integer_type);
 
 /// log(1 + x) and exp(x) - 1, accurate near 0.
 Value* log1p(Builder& b, Value* x);
@@ -27,6 +27,8 @@ Value* expm1(Builder& b, Value* x);
 
 /// log(sum(exp(x))) without overflow, with size 1 along the axes.
 Value* log_sum_exp(Builder& b, Value* x, const Ints& axes);
+/// The same over each prefix along one axis.
+Value* running_log_sum_exp(Builder& b, Value* x, int64_t axis);
 /// sum(|x| ^ p) ^ (1 / p), where `sum` adds up whichever elements belong together.
 Value* p_norm(Builder& b, Value* x, double p, const std::function<Value*(Value*)>& sum);
 /// The running sum or product. `exclusive` leaves each element out of its own result.

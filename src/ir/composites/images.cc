@@ -1,9 +1,32 @@
 #include "ir/composites/images.h"
 
+#include <limits>
+
 #include "base/error.h"
+#include "ir/composites/arithmetic.h"
+#include "ir/composites/control_flow.h"
+#include "ir/composites/indexing.h"
 #include "ir/composites/shapes.h"
 
 namespace stretto {
+namespace {
+
+/// bool [bins, size]: which pixels of an axis each bin covers, for a region from pixel `first` to pixel `last`.
+Value* bin_coverage(Builder& b, Value* first, Value* last, int64_t bins, const Dim& size) {
+  Value* extent = b.div(b.max(b.add(b.sub(last, first), 1), 1), static_cast<double>(bins));
+  Value* bin = b.cast(positions(b, bins, 0, 2), first->dtype());
+  Value* pixel = b.sub(b.cast(b.iota(size), first->dtype()), first);
+  return b.min(b.less_equal(b.unary(op::UnaryFn::kFloor, b.mul(bin, extent)), pixel),
+               b.less(pixel, b.unary(op::UnaryFn::kCeil, b.mul(b.add(bin, 1), extent))));
+}
+
+/// [size, a, b] -> [a, bins, b]. A bin that covers nothing gives minus infinity.
+Value* max_over_bins(Builder& b, Value* x, Value* coverage) {
+  Value* covered = b.select(b.unsqueeze(coverage, {2, 3}), x, b.scalar(x, -std::numeric_limits<double>::infinity()));
+  return b.transpose(b.reduce(op::ReduceFn::kMax, covered, {1}, false), {1, 0, 2});
+}
+
+}  // namespace
 
 Shape scaled_sizes(Builder& b, const Value* x, Value* scales) {
   if (provably_different(scales->shape(), {x->rank()})) {
@@ -21,6 +44,25 @@ Shape scaled_sizes(Builder& b, const Value* x, Value* scales) {
                                                     : scale(b.size(x->size(axis), DType::kF32), factor)[0]);
   }
   return sizes;
+}
+
+Value* max_roi_pool(Builder& b, Value* x, Value* regions, int64_t height, int64_t width, float scale) {
+  const Values columns = split(b, widen(b, regions), 1, {1, 4});
+  Value* images = b.cast(b.squeeze(columns[0], {1}), DType::kI64);
+  Value* scaled_corners = b.mul(columns[1], scale);
+  Value* away_from_zero = b.add(scaled_corners, b.mul(b.unary(op::UnaryFn::kSign, scaled_corners), 0.5));
+  Value* corners = b.cast(b.cast(away_from_zero, DType::kI64), scaled_corners->dtype());
+  // One region at a time, since each is pooled from a whole image.
+  const auto pool = [&](Builder& in, const Capture& capture, Value* index, const Values&) {
+    const Values box = split_evenly(in, in.gather(capture(corners), index, 0), 0, 4);
+    Value* rows = bin_coverage(in, box[1], box[3], height, x->size(1));
+    Value* cols = bin_coverage(in, box[0], box[2], width, x->size(2));
+    Value* image = in.gather(capture(x), in.gather(capture(images), index, 0), 0);
+    Value* pooled = max_over_bins(in, max_over_bins(in, image, rows), cols);
+    const auto any = [&](Value* coverage) { return in.reduce(op::ReduceFn::kMax, coverage, {1}); };
+    return Iteration{{}, {in.select(in.min(in.unsqueeze(any(rows), {2}), any(cols)), pooled, in.scalar(x, 0))}};
+  };
+  return loop(b, b.size(regions->size(0)), nullptr, {}, pool).items[0];
 }
 
 Value* centers_to_corners(Builder& b, Value* boxes) {

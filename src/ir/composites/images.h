@@ -8,6 +8,10 @@ namespace stretto {
 /// floor(size * scale) for each axis of x, in float32 as the frameworks compute it. `scales` is a float32 vector.
 Shape scaled_sizes(Builder& b, const Value* x, Value* scales);
 
+/// The maximum over each of height x width bins of each region, as Fast R-CNN pools them. x is [N, H, W, C], and
+/// `regions` is [R, 5]: an image's index, then x1, y1, x2, y2, which are scaled and rounded to whole pixels.
+Value* max_roi_pool(Builder& b, Value* x, Value* regions, int64_t height, int64_t width, float scale);
+
 /// [..., 4] as (centre, centre, size, size) -> two opposite corners.
 Value* centers_to_corners(Builder& b, Value* boxes);
 

@@ -49,6 +49,10 @@ Items accumulate(Builder& b, const Call& node) {
   return cumulative(b, Fn, node.input(0), axis, node.flag("exclusive"), node.flag("reverse"));
 }
 
+Items running_total_of_logs(Builder& b, const Call& node) {
+  return b.cast(running_log_sum_exp(b, widen(b, node.input(0)), node.integer("axis", 0)), node.input(0)->dtype());
+}
+
 Value* softmax(Builder& b, Value* x, int64_t axis) { return b.softmax(x, axis); }
 Value* log_softmax(Builder& b, Value* x, int64_t axis) { return b.softmax(x, axis, true); }
 
@@ -98,6 +102,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"CumProd", accumulate<ReduceFn::kProd>},
     {"CumSum", accumulate<ReduceFn::kSum>},
     {"Hardmax", along_axis<hardmax>},
+    {"LogCumSumExp", running_total_of_logs},
     {"LogSoftmax", along_axis<log_softmax>},
     {"NegativeLogLikelihoodLoss", negative_log_likelihood},
     {"ReduceL1", reduce<sum_of_magnitudes>},

@@ -32,8 +32,8 @@ Value* apply_resize(Builder& b, op::Resize resize, Value* x, Value* scales, Valu
   if (!is_float(dtype) && resize.interpolation != Interpolation::kNearest) {
     Value* y = apply_resize(b, resize, b.cast(x, size_of(dtype) <= 2 ? DType::kF32 : DType::kF64), scales, region);
     // Cubic interpolation overshoots, and is then rounded into range. Linear interpolation is truncated.
-    if (resize.interpolation == Interpolation::kCubic) y = round_into(b, y, dtype);
-    return b.cast(y, dtype);
+    if (resize.interpolation == Interpolation::kCubic) y = b.unary(op::UnaryFn::kRound, y);
+    return saturate(b, y, dtype);
   }
   // Resize has no layout of its own, but one that keeps the second axis is nearly always on channels-first images.
   Ints order = iota(0, x->rank());
@@ -173,6 +173,14 @@ Items roi_align(Builder& b, const Call& node) {
   return b.to_channels_first(b.apply(align, {b.to_channels_last(node.input(0)), node.input(1), node.input(2)}));
 }
 
+Items roi_pool(Builder& b, const Call& node) {
+  const Ints bins = node.integers("pooled_shape");
+  if (bins.size() != 2 || node.input(0)->rank() != 4)
+    throw invalid("the input and pooled_shape must have 2 spatial axes");
+  return b.to_channels_first(max_roi_pool(b, b.to_channels_last(node.input(0)), node.input(1), bins[0], bins[1],
+                                          node.real("spatial_scale", 1)));
+}
+
 Items non_max_suppression(Builder& b, const Call& node) {
   Value* boxes = node.flag("center_point_box") ? centers_to_corners(b, node.input(0)) : node.input(0);
   const Dim limit = node.optional(2) != nullptr ? min(max(node.size(2, false), 0), kMaxSize) : 0;
@@ -183,6 +191,7 @@ Items non_max_suppression(Builder& b, const Call& node) {
 constexpr auto kOperators = std::to_array<Operator>({
     {"AffineGrid", affine_grid},
     {"GridSample", grid_sample},
+    {"MaxRoiPool", roi_pool},
     {"NonMaxSuppression", non_max_suppression},
     {"Resize", resize},
     {"RoiAlign", roi_align},

@@ -1,10 +1,9 @@
 // Convolution and pooling.
-#include "formats/onnx/operators/windows.h"
-
 #include <algorithm>
 #include <array>
 
 #include "formats/onnx/operators.h"
+#include "formats/onnx/operators/shared.h"
 #include "ir/composites/arithmetic.h"
 #include "ir/composites/indexing.h"
 #include "ir/composites/shapes.h"
@@ -127,6 +126,21 @@ Items deform_conv(Builder& b, const Call& node) {
   return b.cast(y, node.input(0)->dtype());
 }
 
+Items causal_conv(Builder& b, const Call& node) {
+  Value* x = node.input(0);
+  const op::Window window = make_window(kernel_of(b, node, node.input(1)), {}, {node.integer("dilation", 1)});
+  const Dim history = reach(window, 0) - 1;
+  Value* padded = node.optional(3) != nullptr ? b.concat({node.input(3), x}, 2) : pad_axis(b, x, 2, history, 0);
+  const auto activation = node.choice<op::UnaryFn>(
+      "activation", {{"none", op::UnaryFn::kIdentity}, {"silu", op::UnaryFn::kSilu}, {"swish", op::UnaryFn::kSilu}});
+  const op::Conv depthwise{window, b.assume_constant(node.input(1)->size(0), "the number of channels"), {activation}};
+  Value* y =
+      x->size(2) == 0
+          ? x
+          : b.to_channels_first(b.apply(depthwise, {b.to_channels_last(padded), node.input(1), node.optional(2)}));
+  return {y, b.slice(padded, 2, x->size(2), history)};
+}
+
 Items col2im(Builder& b, const Call& node) {
   Value* x = node.input(0);
   const Shape sizes = b.read_sizes(node.input(1), true);
@@ -218,6 +232,7 @@ Items max_unpool(Builder& b, const Call& node) {
 
 constexpr auto kOperators = std::to_array<Operator>({
     {"AveragePool", average_pool},
+    {"CausalConvWithState", causal_conv},
     {"Col2Im", col2im},
     {"Conv", conv},
     {"ConvTranspose", conv_transpose},

@@ -1,0 +1,113 @@
+// Quantisation. Products are formed in int32, so they are exact.
+#include "ir/composites/quantization.h"
+
+#include <array>
+
+#include "formats/onnx/operators.h"
+#include "formats/onnx/operators/shared.h"
+#include "ir/composites/arithmetic.h"
+
+namespace stretto::onnx {
+namespace {
+
+/// The scale or zero point of the first input. Null if it is absent.
+Value* parameter(Builder& b, const Call& node, Value* given) {
+  return spread_parameter(b, given, node.input(0), node.integer("axis", 1), node.integer("block_size", 0));
+}
+
+Items quantize_linear(Builder& b, const Call& node) {
+  Value* zero_point = parameter(b, node, node.optional(2));
+  Value* scale = b.cast(parameter(b, node, node.input(1)), node.dtype("precision", node.input(1)->dtype()));
+  const DType dtype = zero_point != nullptr ? zero_point->dtype() : node.dtype("output_dtype", DType::kU8);
+  return quantize(b, node.input(0), scale, zero_point, dtype);
+}
+
+Items dequantize_linear(Builder& b, const Call& node) {
+  Value* y = dequantize(b, node.input(0), parameter(b, node, node.input(1)), parameter(b, node, node.optional(2)));
+  return b.cast(y, node.dtype("output_dtype", node.input(1)->dtype()));
+}
+
+Items dynamic_quantize(Builder& b, const Call& node) {
+  const Quantized y = quantize_dynamically(b, node.input(0));
+  return {y.steps, y.scale, y.zero_point};
+}
+
+/// A parameter of a product's left operand, for which a vector has one element for each row.
+Value* for_rows(Builder& b, Value* parameter) {
+  if (parameter == nullptr || parameter->rank() != 1) return parameter;
+  return parameter->size(0) == 1 ? b.reshape(parameter, {}) : b.unsqueeze(parameter, {1});
+}
+
+Value* integer_product(Builder& b, Value* left, Value* left_zero, Value* right, Value* right_zero) {
+  return b.matmul(centered_integers(b, left, for_rows(b, left_zero)), centered_integers(b, right, right_zero));
+}
+
+/// The result is channels last. The bias may be null.
+Value* integer_convolution(Builder& b, const Call& node, Value* x_zero, Value* weights, Value* weights_zero,
+                           Value* bias) {
+  Value* x = centered_integers(b, b.to_channels_last(node.input(0)), x_zero);
+  return convolve(b, node, x, centered_integers(b, weights, spread_parameter(b, weights_zero, weights, 0)), bias);
+}
+
+/// Brings int32 sums to the output's scale and zero point, which are the node's inputs 6 and 7.
+Value* requantize(Builder& b, const Call& node, Value* sums, Value* input_scale, Value* weights_scale) {
+  Value* factor = widen(b, b.div(b.mul(input_scale, weights_scale), for_rows(b, node.input(6))));
+  return round_to_steps(b, b.mul(b.cast(sums, factor->dtype()), factor), for_rows(b, node.input(7)),
+                        node.input(7)->dtype());
+}
+
+Items matmul_integer(Builder& b, const Call& node) {
+  return integer_product(b, node.input(0), node.optional(2), node.input(1), node.optional(3));
+}
+
+Items linear_matmul(Builder& b, const Call& node) {
+  Value* sums = integer_product(b, node.input(0), node.optional(2), node.input(3), node.optional(5));
+  return requantize(b, node, sums, for_rows(b, node.input(1)), node.input(4));
+}
+
+Items conv_integer(Builder& b, const Call& node) {
+  return b.to_channels_first(
+      integer_convolution(b, node, node.optional_scalar(2), node.input(1), node.optional(3), nullptr));
+}
+
+Items linear_conv(Builder& b, const Call& node) {
+  Value* sums =
+      integer_convolution(b, node, node.optional_scalar(2), node.input(3), node.optional(5), node.optional(8));
+  return b.to_channels_first(requantize(b, node, sums, node.scalar(1), node.input(4)));
+}
+
+Value* scaled_product(Builder& b, const Quantized& left, const Quantized& right, Value* bias) {
+  Value* sums = integer_product(b, left.steps, left.zero_point, right.steps, right.zero_point);
+  Value* y = dequantize(b, sums, b.mul(widen(b, for_rows(b, left.scale)), widen(b, right.scale)), nullptr);
+  return b.cast(bias != nullptr ? b.add(y, widen(b, bias)) : y, right.scale->dtype());
+}
+
+Items matmul_integer_to_float(Builder& b, const Call& node) {
+  return scaled_product(b, {node.input(0), node.input(2), node.optional(4)},
+                        {node.input(1), node.input(3), node.optional(5)}, node.optional(6));
+}
+
+Items dynamic_matmul(Builder& b, const Call& node) {
+  return scaled_product(b, quantize_dynamically(b, node.input(0)), {node.input(1), node.input(2), node.optional(3)},
+                        node.optional(4));
+}
+
+constexpr auto kOperators = std::to_array<Operator>({
+    {"ConvInteger", conv_integer},
+    {"DequantizeLinear", dequantize_linear},
+    {"DynamicQuantizeLinear", dynamic_quantize},
+    {"MatMulInteger", matmul_integer},
+    {"QLinearConv", linear_conv},
+    {"QLinearMatMul", linear_matmul},
+    {"QuantizeLinear", quantize_linear},
+    {"com.microsoft::DequantizeLinear", dequantize_linear},
+    {"com.microsoft::DynamicQuantizeMatMul", dynamic_matmul},
+    {"com.microsoft::MatMulIntegerToFloat", matmul_integer_to_float},
+    {"com.microsoft::QuantizeLinear", quantize_linear},
+});
+
+}  // namespace
+
+Operators quantization_operators() { return kOperators; }
+
+}  // namespace stretto::onnx
