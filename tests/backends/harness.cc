@@ -54,7 +54,7 @@ std::vector<Setting> all_settings() {
   std::vector<Setting> settings;
   for (const BackendChoice& choice : backend_choices()) {
     settings.push_back({choice, 1, true});
-    if (choice.name != "reference") settings.push_back({choice, 3, false});
+    if (choice.name != "reference") settings.insert(settings.end(), {{choice, 3, true}, {choice, 2, false}});
   }
   return settings;
 }

@@ -76,6 +76,18 @@ TEST(Conv, SpansSeveralBlocks) {
   check_product(random, op::Conv{same, 40}, random.floats({2, 27, 25, 40}), random.floats({40, 1, 3, 3}));
 }
 
+// Wide 3 x 3 layers may take Winograd's method, with either size of tile.
+TEST(Conv, WideThreeByThree) {
+  for_each_seed(24, [](Random& random) {
+    const auto pad = [&] { return Shape{random.between(0, 2), random.between(0, 2)}; };
+    const int64_t inputs = random.between(16, 40);
+    const int64_t most = random.pick({6, 12, 34});
+    check_product(random, op::Conv{{{3, 3}, {1, 1}, {1, 1}, pad(), pad()}},
+                  random.floats({random.between(1, 2), random.between(3, most), random.between(3, most), inputs}),
+                  random.floats({random.between(16, 40), inputs, 3, 3}));
+  });
+}
+
 TEST(Pool, TakesAnyWindow) {
   for_each_seed(200, [](Random& random) {
     const auto [window, image] = random_window(random, random.pick({1, 2, 2, 3}), random.size(random.pick({9, 80})));

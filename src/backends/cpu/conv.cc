@@ -6,6 +6,7 @@
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/pad.h"
 #include "backends/cpu/window_walk.h"
+#include "backends/cpu/winograd.h"
 
 namespace stretto::cpu {
 namespace {
@@ -111,8 +112,9 @@ MaybeKernel lower(const op::Conv& op, const Node& node, Device& device) {
   if (!is_f32(node)) return std::nullopt;
   const auto plan = [groups = op.groups, isa = device.isa, cache = device.cache_for(node, kWeights)](const Site& site) {
     const Ints& weights = site.inputs[kWeights].shape();
-    const bool depthwise = groups > 1 && weights[0] == groups && weights[1] == 1;
-    return (depthwise ? plan_depthwise : plan_dense)(isa, cache, site);
+    if (groups > 1 && weights[0] == groups && weights[1] == 1) return plan_depthwise(isa, cache, site);
+    std::optional<Call> winograd = cache != nullptr ? plan_winograd(isa, *cache, site) : std::nullopt;
+    return winograd ? std::move(*winograd) : plan_dense(isa, cache, site);
   };
   return Kernel{plan, {kWeights}};
 }

@@ -130,6 +130,9 @@ void Gemm::run_block(const GemmOperands& operands, int64_t block) const {
     const int64_t panel_width = std::min(width, round_up(shape_.columns - column, kernels_->lanes));
     return operands.packed_right + (column * depth_) + (slab.first_row * panel_width);
   };
+  // Where the next block starts. Past the last column lies the next matrix of a batch.
+  const bool repeats = row_block + 1 < row_blocks_ && (!by_rows || end == shape_.columns);
+  const int64_t next_begin = !repeats ? round_up(end, kernels_->lanes) : by_rows ? 0 : begin;
   const int64_t corner = first_row * shape_.out_stride;
   PanelProduct product{.rows = rows.data(),
                        .row_count = row_count,
@@ -150,7 +153,7 @@ void Gemm::run_block(const GemmOperands& operands, int64_t block) const {
       product.residual = last && operands.residual != nullptr ? operands.residual + corner + column : nullptr;
       product.next_panel = column + width < end ? panel_at(column + width, slab)
                            : !last              ? panel_at(begin, (&slab)[1])
-                                                : panel_at(end < shape_.columns ? end : 0, slabs_.front());
+                                                : panel_at(next_begin, slabs_.front());
       kernels_->multiply(product);
     }
   }

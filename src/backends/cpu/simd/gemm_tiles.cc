@@ -27,6 +27,17 @@ struct Prefetcher {
   int64_t step;
 };
 
+/// sum += a * b.
+HWY_INLINE void multiply_add(V a, V b, V& sum) {
+#if HWY_TARGET == HWY_AVX2 && HWY_COMPILER_GCC_ACTUAL && HWY_NATIVE_FMA
+  // Left to choose among the three forms of the instruction, GCC moves the sums from register to register, and with
+  // only one to spare, spills one in the unrolled loop.
+  asm("vfmadd231ps %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
+#else
+  sum = hn::MulAdd(a, b, sum);
+#endif
+}
+
 template <int Rows, int Vectors>
 struct Tile {
   V sums[Rows][Vectors];
@@ -53,7 +64,7 @@ struct Tile {
     for (int r = 0; r < Rows; ++r) {
       const V x = splat(rows[r][k]);
       STRETTO_UNROLL
-      for (int v = 0; v < Vectors; ++v) sums[r][v] = hn::MulAdd(x, weights[v], sums[r][v]);
+      for (int v = 0; v < Vectors; ++v) multiply_add(x, weights[v], sums[r][v]);
     }
   }
 
