@@ -16,7 +16,7 @@ namespace {
 using Kind = Atom::Kind;
 
 constexpr Interval kAnyInteger{-0x1p63, 0x1p63};
-// How many minima and maxima a proof opens. Clamped slice bounds need three; the work doubles with each.
+// How many minima, maxima and divisions a proof opens. Clamped slice bounds need three; the work doubles with each.
 constexpr int kProofDepth = 4;
 
 bool is_symbol(const Atom& atom) { return atom.kind == Kind::kSize || atom.kind == Kind::kInteger; }
@@ -52,6 +52,12 @@ int64_t evaluate_atom(const Atom& atom, const Bindings& bindings) {
   }
 }
 
+/// Whether products of its coefficients are far from overflowing.
+bool is_modest(const Dim& dim) {
+  const auto modest = [](int64_t value) { return value > -(1 << 24) && value < 1 << 24; };
+  return modest(Polynomial::constant(dim)) && std::ranges::all_of(Polynomial::terms(dim), modest, &Term::coefficient);
+}
+
 bool provably_nonnegative(const Dim& dim, int depth) {
   const Interval bounds = Polynomial::bounds(dim);
   if (bounds.low >= 0 || bounds.high < 0 || depth == 0) return bounds.low >= 0;
@@ -63,6 +69,17 @@ bool provably_nonnegative(const Dim& dim, int depth) {
     const auto holds = [&](const Dim& x) { return provably_nonnegative(rest + x * term.coefficient, depth - 1); };
     const bool one_suffices = (atom.kind == Kind::kMax) == (term.coefficient > 0);
     return one_suffices ? std::ranges::any_of(atom.arguments, holds) : std::ranges::all_of(atom.arguments, holds);
+  }
+  // They also forget that d * floor_div(x, d) lies between x - d + 1 and x, on which SAME padding relies.
+  for (const Term& term : Polynomial::terms(dim)) {
+    const Atom& atom = *term.factors[0];
+    if (term.factors.size() != 1 || atom.kind != Kind::kFloorDiv || !atom.arguments[1].is_constant()) continue;
+    const Dim& divisor = atom.arguments[1];
+    if (!is_modest(dim) || !is_modest(atom.arguments[0]) || !is_modest(divisor)) return false;
+    const Dim worst = term.coefficient > 0 ? atom.arguments[0] - divisor + 1 : atom.arguments[0];
+    // An integer above -1 is at least 0.
+    return provably_nonnegative((dim - Polynomial::from({term}) + 1) * divisor + worst * term.coefficient - 1,
+                                depth - 1);
   }
   return false;
 }

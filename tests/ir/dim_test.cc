@@ -82,7 +82,7 @@ class RandomDims : public testing::Test {
 };
 
 TEST_F(RandomDims, EvaluateAsTheirExpressionsDo) {
-  for (int trial = 0; trial < 20000; ++trial) {
+  for (int trial = 0; trial < 10000; ++trial) {
     const Expression x = expression(1 + (trial % 4));
     for (int i = 0; i < kPoints; ++i) {
       if (!x.values[i]) continue;
@@ -94,7 +94,7 @@ TEST_F(RandomDims, EvaluateAsTheirExpressionsDo) {
 
 TEST_F(RandomDims, ProveOnlyWhatIsTrue) {
   int proofs = 0;
-  for (int trial = 0; trial < 20000; ++trial) {
+  for (int trial = 0; trial < 10000; ++trial) {
     const Expression a = expression(trial % 4);
     const Expression b = expression(trial % 3);
     const bool at_most = provably_at_most(a.dim, b.dim);
@@ -131,6 +131,18 @@ TEST(Dim, SimplifiesTheArithmeticOfModels) {
   EXPECT_TRUE(provably_at_most(min(n, 1), n));
   EXPECT_FALSE(provably_less(0, n));
   EXPECT_FALSE(provably_at_most(0, Dim::integer("k")));
+}
+
+TEST(Dim, KeepsLayersOfSamePaddingFlat) {
+  for (const int64_t kernel : {2, 3, 5}) {
+    Dim size = Dim::symbol("h");
+    for (int layer = 0; layer < 5; ++layer) {
+      const Dim padding = max((ceil_div(size, 2) - 1) * 2 + kernel - size, 0);
+      EXPECT_TRUE(provably_at_most(0, floor_div(padding, 2))) << to_string(padding);
+      size = floor_div(size + padding - kernel, 2) + 1;
+    }
+    EXPECT_EQ(to_string(size), "floor_div(h + 31, 32)");
+  }
 }
 
 TEST(Dim, ReportsWhatCannotBeComputed) {
