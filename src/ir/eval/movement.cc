@@ -9,6 +9,11 @@ namespace {
 
 /// out[position] = x[start + dot(position, strides)].
 void copy_strided(const Tensor& x, int64_t start, IntSpan strides, const Tensor& out) {
+  // Slices of large weights are folded at load time, so whole rows are copied where they lie together.
+  if (const int64_t row = out.rank() > 0 ? out.shape().back() : 0; row > 1 && strides.back() == 1) {
+    return for_each_offset(IntSpan(out.shape()).first(out.rank() - 1), strides.first(out.rank() - 1),
+                           [&](int64_t i, int64_t offset) { copy_elements(x, start + offset, out, i * row, row); });
+  }
   with_type(x.dtype(), [&]<typename T>(T) {
     for_each_offset(out.shape(), strides, [&](int64_t i, int64_t offset) {
       std::memcpy(out.mutable_bytes() + (i * sizeof(T)), x.bytes() + ((start + offset) * sizeof(T)), sizeof(T));
