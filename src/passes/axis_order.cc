@@ -26,6 +26,12 @@ Op reorder(Op op, const Ints& order) {
   return op;
 }
 
+bool is_ordered(const Node& node, size_t operand) {
+  if (is<op::MatMul>(node)) return operand == kData || operand == kResidual;
+  return operand == 0 ||
+         !(is<op::Pad>(node) || is<op::Resize>(node) || is<op::Gather>(node) || is<op::LayerNorm>(node));
+}
+
 }  // namespace
 
 bool is_elementwise(const Node& node) {
@@ -41,9 +47,16 @@ bool takes_any_axis_order(const Node& node) {
          is<op::Softmax>(node) || is<op::TopK>(node) || is<op::GatherElements>(node);
 }
 
-std::span<Value* const> ordered_operands(const Node& node) {
-  const bool only_first = is<op::Pad>(node) || is<op::Resize>(node) || is<op::Gather>(node);
-  return std::span(node.inputs()).first(only_first ? 1 : node.inputs().size());
+bool takes_any_row_order(const Node& node) {
+  return is<op::LayerNorm>(node) || (is<op::MatMul>(node) && node.input(kWeights)->rank() == 2);
+}
+
+Values ordered_operands(const Node& node) {
+  Values operands;
+  for (size_t i = 0; i < node.inputs().size(); ++i) {
+    if (is_ordered(node, i)) operands.push_back(node.input(i));
+  }
+  return operands;
 }
 
 Shape broadcast_shape(const Value* x, int64_t rank) {
@@ -55,12 +68,13 @@ Shape broadcast_shape(const Value* x, int64_t rank) {
 Values compute_in_order(Builder& b, const Node& node, const Ints& order) {
   const int64_t rank = std::ssize(order);
   Values inputs = node.inputs();
-  for (Value*& input : std::span(inputs).first(ordered_operands(node).size())) {
-    if (input->rank() > 0) input = b.transpose(b.reshape(input, broadcast_shape(input, rank)), order);
-  }
-  if (is<op::Resize>(node)) {
-    for (Value*& per_axis : std::span(inputs).subspan(1)) {
-      if (per_axis != nullptr) per_axis = b.gather(per_axis, b.sizes(to_shape(order)), -1);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    Value*& input = inputs[i];
+    if (input == nullptr || input->rank() == 0) continue;
+    if (is_ordered(node, i)) {
+      input = b.transpose(b.reshape(input, broadcast_shape(input, rank)), order);
+    } else if (is<op::Resize>(node)) {
+      input = b.gather(input, b.sizes(to_shape(order)), -1);
     }
   }
   Values results = b.apply_all(reorder(node.op(), order), std::move(inputs));

@@ -10,8 +10,11 @@ bool is_elementwise(const Node& node);
 /// Whether the node could take its operands transposed, and give its results transposed in the same way.
 bool takes_any_axis_order(const Node& node);
 
-/// The operands that would be transposed; the others, such as a padding value, come after them.
-std::span<Value* const> ordered_operands(const Node& node);
+/// The same for orders that keep the last axis last: the node treats each row on its own.
+bool takes_any_row_order(const Node& node);
+
+/// The operands that would be transposed. Others, such as a padding value or weights, would not.
+Values ordered_operands(const Node& node);
 
 /// `x` with leading axes of size 1 up to the rank, as broadcasting sees it.
 Shape broadcast_shape(const Value* x, int64_t rank);

@@ -31,6 +31,11 @@ std::vector<Rules> make_stages() {
   using namespace passes;
   const Rules tidy = join({constant_rules(), {merge_duplicates()}, algebra_rules(), movement_rules()});
   const Rules tidy_and_merge = join({tidy, {merge_rearrangements()}});
+  const Rules fusions = join({{transpose_in_matmul(), transpose_in_attention()},
+                              window_rules(),
+                              epilogue_rules(),
+                              {split_projection()},
+                              tidy_and_merge});
   return {
       {remove_dead_nodes()},
       // Formulas are recognised as exporters wrote them, before anything moves or changes its type.
@@ -41,11 +46,9 @@ std::vector<Rules> make_stages() {
       tidy_and_merge,
       key_value_rules(),
       join({tidy_and_merge, layout_rules()}),
-      join({{transpose_in_matmul(), transpose_in_attention()},
-            window_rules(),
-            epilogue_rules(),
-            {split_projection()},
-            tidy_and_merge}),
+      fusions,
+      // Smaller projections let more transposes cancel, which lets more nodes fuse.
+      join({layout_rules(), tidy_and_merge, fusions}),
       {fuse_chains(), remove_dead_nodes()},
   };
 }

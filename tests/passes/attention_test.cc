@@ -130,6 +130,15 @@ TEST(Attention, ReadsACacheWithSharedHeads) {
     output y = attention(q, k, k, kv_heads_first=true))"));
 }
 
+TEST(Attention, SharesOneHead) {
+  for (const std::string k : {"b", "expand(b, shape=[B, 3, T, 4])"}) {
+    EXPECT_TRUE(rewrites("fuse-attention", "a: f32[B, S, 3, 4], b: f32[B, 1, T, 4]", "k = " + k + R"(
+      s = matmul(transpose(a, order=[0, 2, 1, 3]), transpose(k, order=[0, 1, 3, 2]))
+      output y = transpose(matmul(softmax(s, axis=3), k), order=[0, 2, 1, 3]))",
+                         "output y = attention(a, b, b, kv_heads_first=true)"));
+  }
+}
+
 TEST(Attention, ReadsKeysAndValuesAsTheyLie) {
   EXPECT_TRUE(rewrites("transpose-in-attention", "q: f32[B, S, 2, 3], b: f32[B, 2, T, 3]",
                        "k = transpose(b, order=[0, 2, 1, 3]) output y = attention(q, k, k)",

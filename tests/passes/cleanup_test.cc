@@ -115,5 +115,15 @@ TEST(Cleanup, DelaysExpands) {
   EXPECT_TRUE(spares("delay-expand", "x: f32[N, 4], i: i32[1]", "output y = div(expand(i, shape=[N]), 0)"));
 }
 
+TEST(Cleanup, SharesExpandedWeights) {
+  EXPECT_TRUE(rewrites("share-weights", "x: f32[N, 2, 4]",
+                       "output y = matmul(x, expand(f32[4, 3] random, shape=[N, 4, 3]))",
+                       "output y = matmul(x, f32[4, 3] random)"));
+  EXPECT_TRUE(
+      spares("share-weights", "x: f32[N, 2, 4]", "output y = matmul(x, expand(f32[1, 3] random, shape=[N, 4, 3]))"));
+  EXPECT_TRUE(
+      spares("share-weights", "x: f32[N, 4]", "output y = matmul(x, expand(f32[4, 3] random, shape=[N, 4, 3]))"));
+}
+
 }  // namespace
 }  // namespace stretto

@@ -63,9 +63,7 @@ TEST(Epilogues, FusesResiduals) {
   EXPECT_TRUE(rewrites("fuse-residual", "x: f32[N, W, 4]", R"(
     p = matmul(reshape(x, shape=[N*W, 4]), f32[4, 4] random)
     output y = add(reshape(p, shape=[N, W, 4]), x))",
-                       R"(
-    r = reshape(x, shape=[N*W, 4])
-    output y = reshape(matmul(r, f32[4, 4] random, _, r), shape=[N, W, 4]))"));
+                       "output y = matmul(x, f32[4, 4] random, _, x)"));
   EXPECT_TRUE(
       spares("fuse-residual", "x: f32[N, W, 4], r: f32[W, 4]", "output y = add(matmul(x, f32[4, 4] random), r)"));
   EXPECT_TRUE(spares("fuse-residual", "x: f32[N, W, 4]", "p = matmul(x, f32[4, 4] random) output y = add(p, p)"));

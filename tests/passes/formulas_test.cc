@@ -112,13 +112,15 @@ TEST(Formulas, LayerNormOfChannelsFirstImages) {
 
 TEST(Formulas, GroupNorm) {
   EXPECT_TRUE(rewrites("fuse-group-norm", "x: f32[N, H, W, 4]", R"(
-    g = transpose(reshape(transpose(x, order=[0, 3, 1, 2]), shape=[N, 2, 2*H*W]), order=[0, 2, 1])
-    n = transpose(group_norm(g, f32[2] random, f32[2] random, groups=2), order=[0, 2, 1])
-    s = add(mul(reshape(n, shape=[N, 4, H, W]), f32[4, 1, 1] random), f32[4, 1, 1] random)
-    output y = transpose(s, order=[0, 2, 3, 1]))",
+    g = reshape(transpose(x, order=[0, 3, 1, 2]), shape=[N, 2, 2*H*W])
+    n = reshape(add(mul(layer_norm(g), f32[2, 1] {1}), f32[2, 1] {0}), shape=[N, 4, H, W])
+    output y = transpose(add(mul(n, f32[4, 1, 1] random), f32[4, 1, 1] random), order=[0, 2, 3, 1]))",
                        "output y = group_norm(x, f32[4] random, f32[4] random, groups=2)"));
-  EXPECT_TRUE(spares("fuse-group-norm", "x: f32[N, 3, 4]",
-                     "output y = group_norm(transpose(reshape(x, shape=[N, 2, 6]), order=[0, 2, 1]), groups=2)"));
+  for (const char* grouped : {"[N, 2, 6]", "[N, 3, 4]", "[2*N, 1, 6]"}) {
+    EXPECT_TRUE(spares(
+        "fuse-group-norm", "x: f32[N, 3, 2, 2]",
+        std::string("g = reshape(x, shape=") + grouped + ") output y = reshape(layer_norm(g), shape=[N, 3, 2, 2])"));
+  }
 }
 
 TEST(Formulas, EmbeddingBag) {

@@ -31,8 +31,7 @@ TEST(Layout, SinksThroughSqueezeAndExcite) {
     s = reshape(matmul(m, f32[4, 4] random), shape=[N, 4, 1, 1])
     output y = transpose(mul(t, sigmoid(s)), order=[0, 2, 3, 1]))",
                        R"(
-    m = reshape(reduce(x, fn=mean, axes=[1, 2]), shape=[N, 4])
-    output y = mul(x, reshape(matmul(m, f32[4, 4] random, activation=sigmoid), shape=[N, 1, 1, 4])))"));
+    output y = mul(x, matmul(reduce(x, fn=mean, axes=[1, 2]), f32[4, 4] random, activation=sigmoid)))"));
 }
 
 TEST(Layout, SinksThroughCopies) {
@@ -72,6 +71,18 @@ TEST(Layout, SinksThroughDetectionHeads) {
     output y = transpose(sigmoid(concat(a, b, axis=2)), order=[0, 2, 1]))",
                        R"(
     output y = sigmoid(concat(reshape(tanh(x), shape=[N, H*W, 4]), reshape(z, shape=[N, 6, 4]), axis=1)))"));
+}
+
+TEST(Layout, SinksThroughProductsAndNormsOfRows) {
+  EXPECT_TRUE(rewrites("unflatten-matmul", "x: f32[B, S, 4]", R"(
+    rows = reshape(layer_norm(transpose(x, order=[1, 0, 2])), shape=[B*S, 4])
+    p = reshape(matmul(rows, f32[4, 4] random), shape=[S, B, 4])
+    output y = add(x, transpose(p, order=[1, 0, 2])))",
+                       "output y = matmul(layer_norm(x), f32[4, 4] random, _, x)"));
+  EXPECT_TRUE(spares("unflatten-matmul", "x: f32[B, S, 4]", R"(
+    output y = reshape(matmul(reshape(x, shape=[B*S, 4]), f32[4, 4] random), shape=[B, 2*S, 2]))"));
+  EXPECT_TRUE(spares("sink-transposes", "x: f32[B, 4, S]", R"(
+    output y = transpose(matmul(transpose(x, order=[0, 2, 1]), f32[4, 4] random), order=[0, 2, 1]))"));
 }
 
 TEST(Layout, LeavesATransposeWhereTheValueIsSmallest) {

@@ -67,6 +67,14 @@ TEST(Movement, RejoinsSlices) {
     output swapped = concat(b, a, axis=1), mixed = concat(a, c, axis=1))"));
 }
 
+TEST(Movement, SlicesOnePartOfAConcat) {
+  EXPECT_TRUE(rewrites("slice-one-part", "a: f32[N], b: f32[4]",
+                       "output y = slice(concat(a, b), starts=[N + 1], sizes=[3], steps=[1])",
+                       "output y = slice(b, starts=[1], sizes=[3], steps=[1])"));
+  EXPECT_TRUE(spares("slice-one-part", "a: f32[N], b: f32[4]",
+                     "output y = slice(concat(a, b), starts=[1], sizes=[3], steps=[1])"));
+}
+
 TEST(Movement, TurnsAGatherOfOneIndexIntoASlice) {
   EXPECT_TRUE(rewrites("gather-to-slice", "x: f32[N, 6]", "output y = gather(x, i64[] {-1})",
                        "output y = reshape(slice(x, starts=[N - 1, 0], sizes=[1, 6], steps=[1, 1]), shape=[6])"));

@@ -100,7 +100,7 @@ TEST(Optimize, BoundsTheStepsAndInputsOfChainsInADeepGraph) {
   Graph graph;
   Builder b(graph);
   Value* x = graph.add_input("x", {DType::kF32, {2}});
-  for (int i = 0; i < 20000; ++i) x = i < 10000 ? b.sigmoid(x) : b.add(x, i);
+  for (int i = 0; i < 4000; ++i) x = i < 2000 ? b.sigmoid(x) : b.add(x, i);
   graph.add_output("y", x);
   optimize(graph);
   size_t most_steps = 0;

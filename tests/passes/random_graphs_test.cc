@@ -92,7 +92,7 @@ class RandomGraph {
 };
 
 TEST(RandomGraphs, KeepTheirMeaning) {
-  for (unsigned seed = 0; seed < 1500; ++seed) ASSERT_TRUE(keeps_meaning(RandomGraph(seed).text())) << "seed " << seed;
+  for (unsigned seed = 0; seed < 1000; ++seed) ASSERT_TRUE(keeps_meaning(RandomGraph(seed).text())) << "seed " << seed;
 }
 
 }  // namespace

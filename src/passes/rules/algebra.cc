@@ -124,11 +124,25 @@ Rule delay_expand() {
           }};
 }
 
+// matmul(x, expand(w))  ->  matmul(x, w), where the product broadcasts the weights anyway
+Rule share_weights() {
+  const Capture x;
+  const Capture weights;
+  const Capture expanded;
+  return {"share-weights",
+          node<op::MatMul>({x, expanded.is(shared(node<op::Expand>({weights.is(any<op::Constant>())})))}),
+          [=](const Match& m) {
+            return m[weights]->rank() >= 2 && m[weights]->size(-1) == m[expanded]->size(-1) &&
+                   m[weights]->size(-2) == m[expanded]->size(-2);
+          },
+          [=](Builder& b, const Match& m) { return b.apply(m.node().op(), {m[x], m[weights]}); }};
+}
+
 }  // namespace
 
 Rules algebra_rules() {
-  return {delay_expand(), drop_neutral_operand(), expand_power(),    binary_to_unary(),
-          merge_clamps(), merge_casts(),          simplify_select(), drop_empty_reduction()};
+  return {delay_expand(), share_weights(), drop_neutral_operand(), expand_power(),        binary_to_unary(),
+          merge_clamps(), merge_casts(),   simplify_select(),      drop_empty_reduction()};
 }
 
 }  // namespace stretto::passes

@@ -23,15 +23,20 @@ Pattern attention_with_heads_first() {
   });
 }
 
-/// The heads [B, G, S, D] that `x` repeats, if it is a reshape of them expanded to [B, G, repeats, S, D].
+/// The heads [B, G, S, D] that `x` repeats: as a reshape of them expanded to [B, G, repeats, S, D], or, for one
+/// head, by an expand alone.
 Value* distinct_heads(Builder& b, const Value* x) {
-  const Value* repeated = made_by<op::Reshape>(x) != nullptr ? x->producer()->input(0) : nullptr;
-  if (made_by<op::Expand>(repeated) == nullptr || repeated->rank() != 5) return nullptr;
+  const Value* repeated = made_by<op::Reshape>(x) != nullptr ? x->producer()->input(0) : x;
+  if (made_by<op::Expand>(repeated) == nullptr) return nullptr;
   Value* heads = repeated->producer()->input(0);
-  const Dim& groups = repeated->size(1);
-  const bool fits = broadcast_shape(heads, 5) == Shape{x->size(0), groups, 1, x->size(2), x->size(3)} &&
-                    repeated->shape() == Shape{x->size(0), groups, repeated->size(2), x->size(2), x->size(3)};
-  return fits ? b.reshape(heads, {x->size(0), groups, x->size(2), x->size(3)}) : nullptr;
+  const Shape distinct{x->size(0), repeated->rank() == 5 ? repeated->size(1) : 1, x->size(2), x->size(3)};
+  const auto with_repeats = [&](const Dim& count) {
+    return Shape{distinct[0], distinct[1], count, distinct[2], distinct[3]};
+  };
+  const bool fits = repeated == x ? broadcast_shape(heads, 4) == distinct
+                                  : repeated->rank() == 5 && repeated->shape() == with_repeats(repeated->size(2)) &&
+                                        broadcast_shape(heads, 5) == with_repeats(1);
+  return fits ? b.reshape(heads, distinct) : nullptr;
 }
 
 // attention(q, repeat(k), repeat(v))  ->  attention(q, k, v)

@@ -78,7 +78,10 @@ std::vector<Region> find_regions(Graph& graph, NodeTest belongs) {
 /// The values that enter and leave a region, with the reshapes and transposes that they go through.
 class Border {
  public:
-  explicit Border(const Region& region) : inside_(region.begin(), region.end()), rank_(region[0]->output()->rank()) {
+  explicit Border(const Region& region)
+      : inside_(region.begin(), region.end()),
+        rank_(region[0]->output()->rank()),
+        keeps_rows_(std::ranges::any_of(region, [](const Node* node) { return takes_any_row_order(*node); })) {
     std::unordered_set<const Value*> entered;
     for (const Node* node : region) {
       for (Value* operand : ordered_operands(*node)) {
@@ -119,6 +122,7 @@ class Border {
   };
 
   void suggest(const Ints& order) {
+    if (keeps_rows_ && order.back() != rank_ - 1) return;
     if (orders_.size() < kMaxOrders && std::ranges::count(orders_, order) == 0) orders_.push_back(order);
   }
 
@@ -172,17 +176,28 @@ class Border {
 
   std::unordered_set<const Node*> inside_;
   int64_t rank_;
+  bool keeps_rows_;
   std::vector<Entry> entries_;
   std::vector<Exit> exits_;
   std::vector<Rows> rows_;
   std::vector<Ints> orders_;
 };
 
+std::optional<Ints> better_order(const Region& region) {
+  try {
+    return Border(region).better_order();
+  } catch (const Error& error) {
+    // Sizes whose formulas are too long to multiply are no reason to refuse a model.
+    if (error.kind() != ErrorKind::kLimit) throw;
+    return std::nullopt;
+  }
+}
+
 /// The transposes that this leaves between the nodes of a region cancel when they are next merged.
 int64_t reorder_regions(Graph& graph, NodeTest belongs) {
   int64_t count = 0;
   for (const Region& region : find_regions(graph, belongs)) {
-    const std::optional<Ints> order = Border(region).better_order();
+    const std::optional<Ints> order = better_order(region);
     if (!order) continue;
     for (Node* node : region) {
       Builder b(graph, *node);
@@ -193,11 +208,36 @@ int64_t reorder_regions(Graph& graph, NodeTest belongs) {
   return count;
 }
 
-/// A large region may be best left as it is, for the sake of an enlarged result, say. Its elementwise parts should
-/// still follow the convolutions that can absorb them, so those are tried once the whole regions have settled.
+bool takes_some_order(const Node& node) { return takes_any_axis_order(node) || takes_any_row_order(node); }
+
+/// Regions of each kind are tried once those of the kinds before have settled. Elementwise ones matter where a larger
+/// region is best left as it is, for the sake of an enlarged result, say, but its parts could join a convolution.
 int64_t sink_transposes(Graph& graph) {
-  const int64_t count = reorder_regions(graph, takes_any_axis_order);
-  return count > 0 ? count : reorder_regions(graph, is_elementwise);
+  for (const NodeTest belongs : {takes_any_axis_order, is_elementwise, takes_some_order}) {
+    if (const int64_t count = reorder_regions(graph, belongs); count > 0) return count;
+  }
+  return 0;
+}
+
+// reshape(matmul(reshape(x), w))  ->  matmul(x, w), so that the rows that an exporter flattened can be reordered
+Rule unflatten_matmul() {
+  const Capture flat;
+  return {"unflatten-matmul", node<op::Reshape>({flat.is(any<op::MatMul>())}),
+          [=](const Match& m) {
+            const Node& matmul = *m[flat]->producer();
+            return m[flat]->use_count() == 1 && takes_any_row_order(matmul) && m.root()->rank() > m[flat]->rank() &&
+                   m.root()->size(-1) == m[flat]->size(-1) && made_by<op::Reshape>(matmul.input(kData)) != nullptr;
+          },
+          [=](Builder& b, const Match& m) {
+            const Node& matmul = *m[flat]->producer();
+            Values inputs = matmul.inputs();
+            Shape shape = m.root()->shape();
+            if (inputs.size() > kResidual) inputs[kResidual] = b.reshape(inputs[kResidual], shape);
+            shape.back() = inputs[kData]->size(-1);
+            inputs[kData] = b.reshape(inputs[kData], shape);
+            b.set_origin(matmul.origin());
+            return b.apply(matmul.op(), inputs);
+          }};
 }
 
 // gather(transpose(x), indices)  ->  transpose(gather(x, indices)), for indices that change the rank
@@ -233,7 +273,7 @@ Rule merge_rearrangements() {
           }};
 }
 
-Rules layout_rules() { return {gather_before_transpose(), {"sink-transposes", sink_transposes}}; }
+Rules layout_rules() { return {unflatten_matmul(), gather_before_transpose(), {"sink-transposes", sink_transposes}}; }
 
 // matmul(a, transpose(b))  ->  matmul(a, b, transpose_b)
 Rule transpose_in_matmul() {

@@ -6,6 +6,9 @@
 namespace stretto::passes {
 namespace {
 
+// Looking into longer concats would make the work on unrolled loops quadratic.
+constexpr size_t kMaxParts = 64;
+
 bool all_zero(const Shape& sizes) { return sizes == Shape(sizes.size(), 0); }
 
 bool none_negative(const Shape& sizes) {
@@ -83,15 +86,13 @@ Rule merge_pads() {
 
 // concat(a, concat(b, c), empty)  ->  concat(a, b, c)
 Rule merge_concats() {
-  // Taking in longer lists would make a join that grows by one part at a time quadratic.
-  constexpr size_t kMaxInnerParts = 64;
   return {"merge-concats", any<op::Concat>(), [](Builder& b, const Match& m) {
             const int64_t axis = m.op<op::Concat>().axis;
             Values parts;
             for (Value* part : m.node().inputs()) {
               const auto* inner = made_by<op::Concat>(part);
               if (inner != nullptr && inner->axis == axis && part->use_count() == 1 &&
-                  part->producer()->inputs().size() <= kMaxInnerParts) {
+                  part->producer()->inputs().size() <= kMaxParts) {
                 std::ranges::copy(part->producer()->inputs(), std::back_inserter(parts));
               } else if (part->size(axis) != 0) {
                 parts.push_back(part);
@@ -120,6 +121,23 @@ Rule rejoin_slices() {
           }};
 }
 
+// concat(a, b)[...]  ->  b[...], where the slice lies within one part
+Rule slice_one_part() {
+  const Capture whole;
+  return {"slice-one-part", node<op::Slice>({whole.is(any<op::Concat>())}), [=](Builder& b, const Match& m) -> Value* {
+            const int64_t axis = m.op<op::Concat>(whole).axis;
+            op::Slice slice = m.op<op::Slice>();
+            Dim& start = slice.starts[axis];
+            if (slice.steps[axis] != 1 || m[whole]->producer()->inputs().size() > kMaxParts) return nullptr;
+            for (Value* part : m[whole]->producer()->inputs()) {
+              if (!provably_at_most(0, start)) break;
+              if (provably_at_most(start + slice.sizes[axis], part->size(axis))) return b.apply(slice, {part});
+              start = start - part->size(axis);
+            }
+            return nullptr;
+          }};
+}
+
 // gather(x, 3)  ->  reshape(x[3:4])
 Rule gather_to_slice() {
   const Capture x;
@@ -138,7 +156,7 @@ Rule gather_to_slice() {
 
 Rules movement_rules() {
   return {gather_to_slice(), merge_reshapes(), merge_expands(), merge_transposes(), merge_slices(),
-          merge_pads(),      merge_concats(),  rejoin_slices(), drop_plain_copy()};
+          merge_pads(),      merge_concats(),  rejoin_slices(), slice_one_part(),   drop_plain_copy()};
 }
 
 }  // namespace stretto::passes

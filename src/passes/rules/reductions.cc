@@ -48,26 +48,23 @@ Rule fuse_layer_norm() {
           }};
 }
 
-// PyTorch exports a group norm as an instance norm of x [N, C, ...] reshaped to [N, groups, rest].
+// PyTorch exports a group norm as a norm of [N, C, spatial...] reshaped to [N, groups, rest], and reshaped back.
 Rule fuse_group_norm() {
-  return {"fuse-group-norm", any<op::GroupNorm>(), [](Builder& b, const Match& m) -> Value* {
-            const auto& norm = m.op<op::GroupNorm>();
-            Values inputs = m.node().inputs();
-            const auto* transpose = made_by<op::Transpose>(inputs[0]);
-            if (transpose == nullptr || transpose->order != Ints{0, 2, 1}) return nullptr;
-            const Value* grouped = inputs[0]->producer()->input(0);
-            if (made_by<op::Reshape>(grouped) == nullptr || grouped->size(1) != norm.groups) return nullptr;
-            Value* x = grouped->producer()->input(0);
-            if (x->rank() < 2 || x->size(0) != grouped->size(0)) return nullptr;
-            const Dim per_group = floor_div(x->size(1), norm.groups);
-            if (per_group * norm.groups != x->size(1)) return nullptr;
-
-            inputs[0] = b.to_channels_last(x);
-            for (Value*& factor : std::span(inputs).subspan(1)) {
-              if (factor == nullptr) continue;
-              factor = b.reshape(b.expand(b.unsqueeze(factor, {1}), {norm.groups, per_group}), {x->size(1)});
-            }
-            return b.to_channels_last(b.reshape(b.to_channels_first(b.apply(norm, inputs)), grouped->shape()));
+  const Capture grouped;
+  const Capture norm;
+  return {"fuse-group-norm", node<op::Reshape>({norm.is(node<op::LayerNorm>({grouped.is(any<op::Reshape>())}))}),
+          [=](const Match& m) {
+            if (!m.op<op::LayerNorm>(norm).center || m[grouped]->rank() != 3 || m.root()->rank() < 3) return false;
+            const Dim& groups = m[grouped]->size(1);
+            const Dim& channels = m.root()->size(1);
+            // With as many groups as channels, this is as likely a layer norm over several axes, and best left as one.
+            return m.root()->size(0) == m[grouped]->size(0) && groups.is_constant() && channels.is_constant() &&
+                   groups != 0 && channels.value() % groups.value() == 0 && channels != groups;
+          },
+          [=](Builder& b, const Match& m) {
+            b.set_origin(m[norm]->producer()->origin());
+            const op::GroupNorm fused{m[grouped]->size(1).value(), m.op<op::LayerNorm>(norm).epsilon};
+            return b.to_channels_first(b.apply(fused, {b.to_channels_last(b.reshape(m[grouped], m.root()->shape()))}));
           }};
 }
 
