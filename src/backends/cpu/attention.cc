@@ -1,6 +1,8 @@
 // Attention. Heads are read and written by stride, so nothing is transposed, and the scores of a block of queries go
 // from one product through the softmax to the next without leaving the cache.
 #include <algorithm>
+#include <array>
+#include <cmath>
 #include <utility>
 
 #include "backends/cpu/gemm.h"
@@ -13,7 +15,7 @@ namespace {
 // The scores of a block stay in L2 beside the packed keys and values.
 constexpr int64_t kBlockScores = 16 << 10;
 constexpr int64_t kMinBlockQueries = 12;
-constexpr int64_t kMaxBlockQueries = 96;
+constexpr int64_t kMaxBlockQueries = 96;  // Whole tiles.
 
 enum Input { kQuery, kKey, kValue, kMask };
 
@@ -46,8 +48,8 @@ class Attention {
         value_(dense_strides(site.inputs[kValue].shape()), op_.kv_heads_first),
         mask_(site.has_input(kMask) ? broadcast_strides(site.inputs[kMask].shape(), 4) : Ints(4), true),
         out_(dense_strides(site.outputs[0].shape()), false),
-        mask_has_keys_(site.has_input(kMask) && site.inputs[kMask].rank() > 0 &&
-                       site.inputs[kMask].shape().back() == keys_),
+        mask_key_step_(site.has_input(kMask) ? broadcast_strides(site.inputs[kMask].shape(), 4).back() : 0),
+        score_stride_(round_up(keys_, gemm_kernels(isa).lanes)),
         key_panels_(isa, features_, keys_),
         value_panels_(isa, keys_, out_features_) {
     const int64_t most = std::clamp(kBlockScores / std::max<int64_t>(keys_, 1), kMinBlockQueries, kMaxBlockQueries);
@@ -55,13 +57,13 @@ class Attention {
     block_queries_ = std::min(queries_, round_up(ceil_div(queries_, blocks_), gemm_kernels(isa).tile_rows));
     blocks_ = ceil_div(queries_, block_queries_);
     for (const int64_t rows : {block_queries_, queries_ - ((blocks_ - 1) * block_queries_)}) {
-      products_.push_back({Gemm(isa, GemmShape::plain(rows, features_, query_.position, keys_, keys_), {}, 1),
-                           Gemm(isa, GemmShape::plain(rows, keys_, keys_, out_features_, out_.position), {}, 1)});
+      products_.push_back(
+          {Gemm(isa, GemmShape::plain(rows, features_, query_.position, score_stride_, score_stride_), {}, 1),
+           Gemm(isa, GemmShape::plain(rows, keys_, score_stride_, out_features_, out_.position), {}, 1)});
     }
     packed_keys_ = scratch.add(key_panels_.floats(), site.threads);
     packed_values_ = scratch.add(value_panels_.floats(), site.threads);
-    scores_ = scratch.add(block_queries_ * keys_, site.threads);
-    mask_row_ = scratch.add(mask_has_keys_ ? 0 : keys_, site.threads);
+    scores_ = scratch.add(block_queries_ * score_stride_, site.threads);
   }
 
   void operator()(const Frame& frame) const {
@@ -100,17 +102,23 @@ class Attention {
     const int64_t first = block * block_queries_;
     float* const scores = scores_.in(frame, thread);
     products.scores.run_here({frame.input(kQuery) + query_.at(b, h, first), packed_keys_.in(frame, thread), scores});
-    float* row = scores;
-    for (int64_t query = first; query < std::min(first + block_queries_, queries_); ++query, row += keys_) {
-      const float* mask = frame.input(kMask) != nullptr ? frame.input(kMask) + mask_.at(b, h, query) : nullptr;
-      if (mask != nullptr && !mask_has_keys_) {
-        std::fill_n(mask_row_.in(frame, thread), keys_, *mask);
-        mask = mask_row_.in(frame, thread);
-      }
-      if (!kernels_->attention_weights(row, keys_, op_.scale, mask) && op_.zero_masked_rows)
-        std::fill_n(row, keys_, 0.0F);
+
+    constexpr float kNoMask = 0;
+    const float* mask = frame.input(kMask) != nullptr ? frame.input(kMask) + mask_.at(b, h, first) : &kNoMask;
+    const int64_t rows = std::min(block_queries_, queries_ - first);
+    std::array<float, kMaxBlockQueries> sums;
+    kernels_->attention_weights(scores, {rows, keys_, score_stride_}, op_.scale, {mask, mask_.position, mask_key_step_},
+                                sums.data());
+    for (int64_t row = 0; row < rows; ++row) {
+      if (keys_ > 0 && !(op_.zero_masked_rows && std::isnan(sums[row]))) continue;
+      std::fill_n(scores + (row * score_stride_), keys_, 0.0F);
+      sums[row] = 1;
     }
-    products.values.run_here({scores, packed_values_.in(frame, thread), frame.output() + out_.at(b, h, first)});
+
+    // Dividing the results is less work than dividing the weights.
+    float* const out = frame.output() + out_.at(b, h, first);
+    products.values.run_here({scores, packed_values_.in(frame, thread), out});
+    kernels_->divide_rows(out, {rows, out_features_, out_.position}, sums.data());
   }
 
   op::Attention op_;
@@ -127,7 +135,8 @@ class Attention {
   HeadSteps value_;
   HeadSteps mask_;
   HeadSteps out_;
-  bool mask_has_keys_;  ///< Otherwise one element serves a whole row.
+  int64_t mask_key_step_;
+  int64_t score_stride_;  ///< Whole vectors, like the packed keys.
   Panels key_panels_;
   Panels value_panels_;
   int64_t blocks_;
@@ -136,7 +145,6 @@ class Attention {
   Scratch::Part<float> packed_keys_;
   Scratch::Part<float> packed_values_;
   Scratch::Part<float> scores_;
-  Scratch::Part<float> mask_row_;
 };
 
 }  // namespace

@@ -138,30 +138,61 @@ struct Affine {
   HWY_INLINE V operator()(V x, V addend) const { return hn::MulAdd(x - shift, scale, addend); }
 };
 
-/// Returns the sum of the powers, which is NaN exactly where the results are.
-HWY_INLINE float softmax_row(const float* x, int64_t count, bool log, float* out) {
-  const V peak = hn::MaxOfLanes(kFloats, fold(x, count, -kInfinity, Same(), Peak()));
-  if (log) {
-    const float sum = sum_of_lanes(fold_long<Add>(x, count, -kInfinity, ShiftedExp{peak}));
-    map(count, out, Affine{peak, splat(1), splat(-std::log(sum))}, x);
-    return sum;
-  }
-  map(count, out, ShiftedExp{peak}, x);
-  const float sum = sum_of_lanes(fold_long<Add>(out, count));
-  map(count, out, Affine{splat(0), splat(1 / sum), splat(0)}, out);
-  return sum;
-}
-
 void softmax_rows(const float* x, MatrixShape shape, bool log, float* out) {
-  for (int64_t row = 0; row < shape.rows; ++row) {
-    softmax_row(x + (row * shape.stride), shape.columns, log, out + (row * shape.stride));
+  const int64_t count = shape.columns;
+  for (int64_t row = 0; row < shape.rows; ++row, x += shape.stride, out += shape.stride) {
+    const V peak = hn::MaxOfLanes(kFloats, fold(x, count, -kInfinity, Same(), Peak()));
+    if (log) {
+      const float sum = sum_of_lanes(fold_long<Add>(x, count, -kInfinity, ShiftedExp{peak}));
+      map(count, out, Affine{peak, splat(1), splat(-std::log(sum))}, x);
+    } else {
+      map(count, out, ShiftedExp{peak}, x);
+      map(count, out, Affine{splat(0), splat(1 / sum_of_lanes(fold_long<Add>(out, count))), splat(0)}, out);
+    }
   }
 }
 
-bool attention_weights(float* x, int64_t count, float scale, const float* mask) {
-  const Affine scaled{splat(0), splat(scale), splat(0)};
-  mask != nullptr ? map(count, x, scaled, x, mask) : map(count, x, scaled, x);
-  return !std::isnan(softmax_row(x, count, false, x));
+void attention_weights(float* x, MatrixShape shape, float scale, Mask mask, float* sums) {
+  const int64_t whole = shape.columns / kLanes * kLanes;
+  const int64_t rest = shape.columns - whole;
+  const V factor = splat(scale);
+  // Each pass goes over all rows, so that one row's loop overlaps the wait for the last row's reduction.
+  for (int64_t row = 0; row < shape.rows; ++row) {
+    float* scores = x + (row * shape.stride);
+    const float* addends = mask.values + (row * mask.row_step);
+    const V shared = splat(shape.columns > 0 ? *addends : 0);
+    V peak = splat(-kInfinity);
+    for (int64_t i = 0; i < whole; i += kLanes) {
+      const V score = hn::MulAdd(load(scores + i), factor, mask.column_step != 0 ? load(addends + i) : shared);
+      store(score, scores + i);
+      peak = at_least(peak, score);
+    }
+    if (rest > 0) {
+      const V addend = mask.column_step != 0 ? load_first(addends + whole, rest) : shared;
+      const V score = hn::IfThenElse(hn::FirstN(kFloats, rest), hn::MulAdd(load(scores + whole), factor, addend),
+                                     splat(-kInfinity));
+      store(score, scores + whole);
+      peak = at_least(peak, score);
+    }
+    sums[row] = hn::GetLane(hn::MaxOfLanes(kFloats, peak));
+  }
+  for (int64_t row = 0; row < shape.rows; ++row) {
+    float* scores = x + (row * shape.stride);
+    const ShiftedExp power_of{splat(sums[row])};
+    V sum = splat(0);
+    for (int64_t i = 0; i < shape.columns; i += kLanes) {
+      const V power = power_of(load(scores + i));
+      store(power, scores + i);
+      sum = sum + power;
+    }
+    sums[row] = sum_of_lanes(sum);
+  }
+}
+
+void divide_rows(float* x, MatrixShape shape, const float* divisors) {
+  for (int64_t row = 0; row < shape.rows; ++row, x += shape.stride) {
+    map(shape.columns, x, Affine{splat(0), splat(1 / divisors[row]), splat(0)}, x);
+  }
 }
 
 /// One vector of columns, of which only `width` exist if it is `Ragged`.
@@ -229,8 +260,8 @@ void layer_norm_rows(const op::LayerNorm& op, const float* x, MatrixShape shape,
   }
 }
 
-constexpr ReductionKernels kKernels{reduce<true>,    reduce<false>,     softmax_rows,
-                                    softmax_columns, attention_weights, layer_norm_rows};
+constexpr ReductionKernels kKernels{reduce<true>,      reduce<false>, softmax_rows,   softmax_columns,
+                                    attention_weights, divide_rows,   layer_norm_rows};
 
 }  // namespace
 }  // namespace stretto::cpu::HWY_NAMESPACE

@@ -15,6 +15,13 @@ struct MatrixShape {
   int64_t stride;
 };
 
+/// What is added to attention's scores. A step of 0 repeats it.
+struct Mask {
+  const float* values;
+  int64_t row_step;
+  int64_t column_step;  ///< 0 or 1.
+};
+
 /// Where there is an `out` of the input's shape, it may be the input.
 struct ReductionKernels {
   /// out[row], or out[column].
@@ -23,8 +30,11 @@ struct ReductionKernels {
 
   void (*softmax_rows)(const float* x, MatrixShape shape, bool log, float* out);
   void (*softmax_columns)(const float* x, MatrixShape shape, bool log, float* out);
-  /// In place: softmax(x * scale + mask) over one row. `mask` may be null. Returns false if that is NaN.
-  bool (*attention_weights)(float* x, int64_t count, float scale, const float* mask);
+  /// In place: the softmax of x * scale + mask along the rows, short of the division by each row's sum, which goes to
+  /// `sums`. The stride is whole vectors, and the rest of a row's last vector is overwritten.
+  void (*attention_weights)(float* x, MatrixShape shape, float scale, Mask mask, float* sums);
+  /// In place: x[row][column] /= divisors[row].
+  void (*divide_rows)(float* x, MatrixShape shape, const float* divisors);
 
   /// `scale` and `bias` may be null.
   void (*layer_norm_rows)(const op::LayerNorm& op, const float* x, MatrixShape shape, const float* scale,
