@@ -106,7 +106,7 @@ Dim floor_div_by_constant(const Dim& a, int64_t divisor) {
   for (const Term& term : Polynomial::terms(a)) {
     if (term.coefficient % divisor == 0) whole.push_back({term.coefficient / divisor, term.factors});
   }
-  const Dim quotient = Polynomial::from(std::move(whole));
+  Dim quotient = Polynomial::from(std::move(whole));
   const Dim rest = a - quotient * divisor;
   if (rest.is_constant()) return quotient;
   if (const int64_t factor = common_factor(rest, divisor); factor > 1) {
