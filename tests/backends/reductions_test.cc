@@ -1,4 +1,5 @@
 // Reductions, softmax and normalisation.
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -46,6 +47,29 @@ TEST(Reduce, KeepsNan) {
   }
 }
 
+TEST(Reduce, TakesIntegersAndBools) {
+  for_each_seed(250, [](Random& random) {
+    const int64_t rank = random.between(1, 4);
+    const auto dtype = static_cast<DType>(random.between(static_cast<int>(DType::kI8), kDTypeCount - 1));
+    op::Reduce reduce{dtype == DType::kBool ? random.pick({ReduceFn::kMin, ReduceFn::kMax})
+                                            : static_cast<ReduceFn>(random.between(0, 4)),
+                      random.permutation(rank)};
+    reduce.axes.resize(random.between(0, rank));
+    std::ranges::sort(reduce.axes);
+    const double bound = random.pick({1.0, 20.0, 9e18});
+    check(reduce, {random.tensor(dtype, random.shape(rank, rank < 3 ? 150 : 9), -bound, bound)});
+  });
+}
+
+TEST(Cumulative, TakesAnyAxisAndNumber) {
+  for_each_seed(120, [](Random& random) {
+    const int64_t rank = random.between(1, 3);
+    const DType dtype = random.pick({DType::kF32, DType::kF64, DType::kF16, DType::kI64, DType::kI32, DType::kU8});
+    check(op::Cumulative{random.pick({ReduceFn::kSum, ReduceFn::kProd}), random.between(0, rank - 1)},
+          {random.tensor(dtype, random.shape(rank, rank < 3 ? 150 : 20), 0.5, is_float(dtype) ? 1.5 : 100)});
+  });
+}
+
 TEST(Softmax, TakesAnyAxis) {
   for_each_seed(120, [](Random& random) {
     const int64_t rank = random.between(1, 3);
@@ -75,6 +99,22 @@ TEST(LayerNorm, TakesAnyWidthAndOptionalWeights) {
 TEST(LayerNorm, SurvivesALargeMean) {
   // The input's own rounding, 6e-5 at 1000, is what limits the result.
   check(op::LayerNorm{}, {Random(0).floats({3, 768}, 999, 1001)}, {.absolute = 3e-4});
+}
+
+TEST(GroupNorm, TakesAnyGroupsAndOptionalWeights) {
+  for_each_seed(100, [](Random& random) {
+    const int64_t groups = random.positive_size(8);
+    const int64_t channels = groups * random.size(random.pick({1, 9}));
+    Ints shape = random.shape(random.between(1, 3), 40);
+    shape[0] = random.size(3);
+    shape.push_back(channels);
+    check(op::GroupNorm{groups, 1e-2F},
+          {random.floats(shape), random.maybe_floats({channels}), random.maybe_floats({channels})}, kSummed);
+  });
+}
+
+TEST(GroupNorm, SurvivesALargeMean) {
+  check(op::GroupNorm{2}, {Random(0).floats({1, 5000, 6}, 999, 1001)}, {.absolute = 3e-4});
 }
 
 }  // namespace

@@ -10,4 +10,5 @@ else()
 endif()
 
 # Plain loops over every element type, which are left to the compiler to vectorise.
-set_source_files_properties(typed_rows.cc strided_copy.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+set_source_files_properties(strided_copy.cc top_k.cc typed_folds.cc typed_rows.cc
+  PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)

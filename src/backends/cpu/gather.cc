@@ -1,6 +1,7 @@
 // Operators that read where a tensor of indices says.
 #include <cstring>
 
+#include "backends/cpu/index_walks.h"
 #include "backends/cpu/kernels.h"
 #include "ir/scalar_math.h"
 
@@ -38,6 +39,25 @@ auto gather_for(int64_t row_bytes) {
   return row_bytes == 4 ? gather_rows<Index, 4> : row_bytes == 8 ? gather_rows<Index, 8> : gather_rows<Index, 0>;
 }
 
+struct GatherPlanner {
+  template <typename Walk>
+  Call operator()(const Site& site, const Walk& walk) const {
+    const int64_t size = size_of(site.inputs[0].dtype());
+    const int64_t bytes = walk.length * size;
+    const auto run = [=](const Frame& frame) {
+      frame.team.for_ranges(walk.count, 3 + (bytes / 8), [&](int64_t begin, int64_t end, int /*thread*/) {
+        with_copier(bytes, [&](const auto& copy) {
+          walk.for_each(frame, begin, end,
+                        [=, out = frame.output<std::byte>(), x = frame.input<std::byte>(0)](int64_t i, int64_t offset) {
+                          copy(out + (i * bytes), x + (offset * size));
+                        });
+        });
+      });
+    };
+    return {"gather", run};
+  }
+};
+
 }  // namespace
 
 MaybeKernel lower(const op::Gather& op, const Node& /*node*/, Device& /*device*/) {
@@ -50,6 +70,14 @@ MaybeKernel lower(const op::Gather& op, const Node& /*node*/, Device& /*device*/
     return {"gather", [=](const Frame& frame) { gather(shape, frame); }};
   };
   return Kernel{plan, {0}};
+}
+
+MaybeKernel lower(const op::GatherElements& op, const Node& /*node*/, Device& /*device*/) {
+  return walking_kernel<ElementWalk>(op.axis, GatherPlanner());
+}
+
+MaybeKernel lower(const op::GatherNd& op, const Node& /*node*/, Device& /*device*/) {
+  return walking_kernel<RowWalk>(op.batch_rank, GatherPlanner());
 }
 
 }  // namespace stretto::cpu

@@ -49,13 +49,29 @@ MaybeKernel lower(const op::Pad& op, const Node& node, Device& device);
 
 // gather.cc
 MaybeKernel lower(const op::Gather& op, const Node& node, Device& device);
+MaybeKernel lower(const op::GatherElements& op, const Node& node, Device& device);
+MaybeKernel lower(const op::GatherNd& op, const Node& node, Device& device);
+
+// scatter.cc
+MaybeKernel lower(const op::ScatterElements& op, const Node& node, Device& device);
+MaybeKernel lower(const op::ScatterNd& op, const Node& node, Device& device);
+
+// non_zero.cc
+MaybeKernel lower(const op::NonZero& op, const Node& node, Device& device);
 
 // reduce.cc
 MaybeKernel lower(const op::Reduce& op, const Node& node, Device& device);
+MaybeKernel lower(const op::Cumulative& op, const Node& node, Device& device);
+
+// top_k.cc
+MaybeKernel lower(const op::TopK& op, const Node& node, Device& device);
 
 // normalize.cc
 MaybeKernel lower(const op::Softmax& op, const Node& node, Device& device);
 MaybeKernel lower(const op::LayerNorm& op, const Node& node, Device& device);
+
+// group_norm.cc
+MaybeKernel lower(const op::GroupNorm& op, const Node& node, Device& device);
 
 // matmul.cc
 MaybeKernel lower(const op::MatMul& op, const Node& node, Device& device);
@@ -63,10 +79,27 @@ MaybeKernel lower(const op::MatMul& op, const Node& node, Device& device);
 // conv.cc
 MaybeKernel lower(const op::Conv& op, const Node& node, Device& device);
 
+// conv_transpose.cc
+MaybeKernel lower(const op::ConvTranspose& op, const Node& node, Device& device);
+
 // pool.cc
 MaybeKernel lower(const op::Pool& op, const Node& node, Device& device);
 
 // attention.cc
 MaybeKernel lower(const op::Attention& op, const Node& node, Device& device);
+
+// recurrent.cc
+MaybeKernel lower(const op::Recurrent& op, const Node& node, Device& device);
+
+// resize.cc
+MaybeKernel lower(const op::Resize& op, const Node& node, Device& device);
+
+// sample.cc
+MaybeKernel lower(const op::GridSample& op, const Node& node, Device& device);
+MaybeKernel lower(const op::RoiAlign& op, const Node& node, Device& device);
+MaybeKernel lower(const op::EmbeddingBag& op, const Node& node, Device& device);
+
+// nms.cc
+MaybeKernel lower(const op::Nms& op, const Node& node, Device& device);
 
 }  // namespace stretto::cpu
