@@ -17,6 +17,8 @@ Error wrong_type(std::string_view name, std::string_view expected) {
 
 int64_t Call::opset() const { return scope_.opset(node_.domain); }
 
+const std::string& Call::producer() const { return scope_.model().producer; }
+
 Value* Call::input(size_t index) const { return expect_tensor(item(index), fmt::format("input {}", index)); }
 
 Value* Call::optional(size_t index) const {

@@ -22,6 +22,8 @@ class Call {
   const NodeProto& proto() const { return node_; }
   /// The version of the node's domain.
   int64_t opset() const;
+  /// The program that wrote the model, and its version.
+  const std::string& producer() const;
 
   // ---- Inputs ----
 

@@ -14,31 +14,32 @@ namespace stretto::onnx {
 namespace {
 
 void check_opset(const Opsets& opsets) {
-  const auto found = opsets.find("");
-  if (found == opsets.end() || (found->second >= kOldestOpset && found->second <= kNewestOpset)) return;
-  throw unsupported("the model uses opset {}, but Stretto reads opsets {} to {}; onnx.version_converter can convert it",
-                    found->second, kOldestOpset, kNewestOpset);
+  if (const auto found = opsets.find(""); found != opsets.end() && found->second > kNewestOpset) {
+    throw unsupported("the model uses opset {}, but the newest that Stretto reads is {}", found->second, kNewestOpset);
+  }
 }
 
 /// Reports all at once the operators that nothing implements, in the graph and in whatever it reaches.
 void check_operators(const ModelProto& model, const CustomFactories& custom) {
   std::map<std::string, int64_t> missing;
   std::set<const FunctionProto*> called;
-  for (std::vector<const GraphProto*> pending{&model.graph}; !pending.empty();) {
-    const GraphProto& graph = *pending.back();
+  std::vector<std::pair<const GraphProto*, const FunctionProto*>> pending{{&model.graph, nullptr}};
+  while (!pending.empty()) {
+    const auto [graph, owner] = pending.back();
     pending.pop_back();
-    for (const NodeProto& node : graph.nodes) {
+    for (const NodeProto& node : graph->nodes) {
       for (const AttributeProto& attribute : node.attributes) {
-        if (attribute.graph) pending.push_back(attribute.graph.get());
+        if (attribute.graph) pending.emplace_back(attribute.graph.get(), owner);
       }
-      if (custom.contains(node.kind())) continue;
+      const std::string kind = node.kind();
+      if (custom.contains(kind)) continue;
       if (const FunctionProto* function = model.function_for(node)) {
         check_opset(function->opsets);
-        if (called.insert(function).second) pending.push_back(&function->body);
-      } else if (find_converter(node.kind()) == nullptr) {
-        ++missing[node.kind()];
-      } else if (node.domain.empty() && &graph == &model.graph && !model.opsets.contains("")) {
-        throw invalid("the model names no opset; the file may be cut short");
+        if (called.insert(function).second) pending.emplace_back(&function->body, function);
+      } else if (find_converter(kind) == nullptr) {
+        ++missing[kind];
+      } else if (model.opset(node.domain, owner) < oldest_opset(kind)) {
+        ++missing[fmt::format("{} before opset {}", kind, oldest_opset(kind))];
       }
     }
   }

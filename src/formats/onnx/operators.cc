@@ -1,5 +1,7 @@
 #include "formats/onnx/operators.h"
 
+#include <algorithm>
+#include <array>
 #include <unordered_map>
 
 #include "ir/composites/custom.h"
@@ -36,6 +38,16 @@ Converter find_converter(std::string_view kind) {
   static const std::unordered_map<std::string_view, Converter> kConverters = index_converters();
   const auto found = kConverters.find(kind);
   return found != kConverters.end() ? found->second : nullptr;
+}
+
+int64_t oldest_opset(std::string_view kind) {
+  // Opset 7 brought NumPy's broadcasting, and took away the flags for training.
+  constexpr auto kChangedIn7 =
+      std::to_array<std::string_view>({"Add", "And", "BatchNormalization", "Div", "Dropout", "Equal", "GRU", "Greater",
+                                       "LSTM", "Less", "Mul", "Or", "PRelu", "Pow", "RNN", "Sub", "Upsample", "Xor"});
+  constexpr auto kChangedBy6 = std::to_array<std::string_view>(
+      {"Cast", "Concat", "GlobalLpPool", "LpPool", "Pad", "Reshape", "Selu", "Split", "Tile"});
+  return std::ranges::count(kChangedIn7, kind) > 0 ? 7 : std::ranges::count(kChangedBy6, kind) > 0 ? 6 : 1;
 }
 
 Items convert_custom(Builder& b, const Call& node, const CustomFactory& factory) {

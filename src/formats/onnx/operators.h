@@ -9,8 +9,7 @@
 
 namespace stretto::onnx {
 
-/// The versions of the default domain whose rules the converters follow.
-inline constexpr int64_t kOldestOpset = 7;
+/// The last version of the default domain whose rules the converters follow.
 inline constexpr int64_t kNewestOpset = 29;
 
 /// Builds a node's outputs. It may leave out those at the end that the node does not want.
@@ -42,6 +41,9 @@ Operators window_operators();
 
 /// Null for an operator that is not supported.
 Converter find_converter(std::string_view kind);
+
+/// The first opset in which the operator has the meaning that its converter gives it. It is never later than 7.
+int64_t oldest_opset(std::string_view kind);
 
 /// Builds a node that the user's code implements.
 Items convert_custom(Builder& b, const Call& node, const CustomFactory& factory);

@@ -170,7 +170,8 @@ bool recognizes(const Blob& content) {
       has_graph |= message.field() == kGraphField;
     }
   } catch (const Error&) {
-    return has_version;
+    // The cut of a download lies in one of the fields that follow the version.
+    return has_version && message.field() != kVersionField;
   }
   return has_graph;
 }
@@ -191,6 +192,14 @@ ModelProto parse_model(const Blob& content, SideFiles& files) {
   }
   if (!model.producer.empty() && !producer_version.empty()) model.producer += ' ' + producer_version;
   return model;
+}
+
+int64_t ModelProto::opset(std::string_view domain, const FunctionProto* function) const {
+  const Opsets& in_force = function != nullptr && function->opsets.contains(domain) ? function->opsets : opsets;
+  if (const auto found = in_force.find(domain); found != in_force.end()) return found->second;
+  // The list of opsets comes after the graph in most files.
+  if (domain.empty()) throw invalid("the model names no opset; the file may be cut short");
+  return 1;
 }
 
 const FunctionProto* ModelProto::function_for(const NodeProto& node) const {

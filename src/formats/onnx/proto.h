@@ -75,6 +75,8 @@ struct ModelProto {
   /// By kind and overload.
   std::map<std::pair<std::string, std::string>, FunctionProto> functions;
 
+  /// The version of a domain in the main graph, or in a function if one is given.
+  int64_t opset(std::string_view domain, const FunctionProto* function) const;
   /// The model's own function that the node calls, if it calls one.
   const FunctionProto* function_for(const NodeProto& node) const;
 };

@@ -60,13 +60,6 @@ Items Scope::run(const Items& inputs) {
   return outputs;
 }
 
-int64_t Scope::opset(std::string_view domain) const {
-  const Opsets& opsets =
-      function_ != nullptr && function_->opsets.contains(domain) ? function_->opsets : import_.model.opsets;
-  const auto found = opsets.find(domain);
-  return found != opsets.end() ? found->second : 1;
-}
-
 const AttributeProto* Scope::resolve(const AttributeProto& attribute) const {
   if (attribute.reference.empty()) return &attribute;
   if (call_ == nullptr) throw invalid("the attribute {} refers to a function, but is in none", quote(attribute.name));

@@ -32,9 +32,10 @@ class Scope {
   /// Imports the nodes, which have been scheduled. Returns the outputs.
   Items run(const Items& inputs);
 
+  const ModelProto& model() const { return import_.model; }
   Builder& builder() const { return builder_; }
   /// The version of the domain that is in force here.
-  int64_t opset(std::string_view domain) const;
+  int64_t opset(std::string_view domain) const { return model().opset(domain, function_); }
   /// The attribute that a reference in a function body stands for. Null if the call leaves it out.
   const AttributeProto* resolve(const AttributeProto& attribute) const;
 

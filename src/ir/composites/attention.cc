@@ -16,8 +16,8 @@ Value* unswapped(const Value* x) {
   return transpose != nullptr && transpose->order == head_swap() ? x->producer()->input(0) : nullptr;
 }
 
-float scale_for(Builder& b, const Value* q, const AttentionOptions& options) {
-  if (options.scale) return *options.scale;
+float scale_for(Builder& b, const Value* q, std::optional<float> given) {
+  if (given) return *given;
   return static_cast<float>(1 / std::sqrt(static_cast<double>(b.assume_constant(q->size(-1), "the size of a head"))));
 }
 
@@ -65,13 +65,13 @@ Value* attend(Builder& b, Value* q, Value* k, Value* v, const AttentionOptions& 
     return attend_in_steps(b, q, k, v, options).result;
   }
   const bool heads_first = unswapped(k) == nullptr || unswapped(v) == nullptr;
-  return b.apply(op::Attention{scale_for(b, q, options), heads_first, options.bias != nullptr},
+  return b.apply(op::Attention{scale_for(b, q, options.scale), heads_first, options.bias != nullptr},
                  {q, heads_first ? k : unswapped(k), heads_first ? v : unswapped(v), options.bias});
 }
 
 AttentionSteps attend_in_steps(Builder& b, Value* q, Value* k, Value* v, const AttentionOptions& options) {
   AttentionSteps steps{};
-  steps.scores = b.mul(multiply_groups(b, widen(b, swap_heads(b, q)), k, true), scale_for(b, q, options));
+  steps.scores = score_keys(b, q, k, options.scale);
   const float cap = options.softcap;
   steps.capped = cap > 0 ? b.mul(b.unary(op::UnaryFn::kTanh, b.div(steps.scores, cap)), cap) : steps.scores;
   steps.biased = options.bias != nullptr ? b.add(steps.capped, widen(b, options.bias)) : steps.capped;
@@ -84,11 +84,19 @@ AttentionSteps attend_in_steps(Builder& b, Value* q, Value* k, Value* v, const A
   Value* is_blind = b.equal(b.reduce(op::ReduceFn::kMax, contenders, {-1}), -std::numeric_limits<double>::infinity());
   Value* weights = b.slice(b.softmax(contenders, -1), -1, 0, steps.biased->size(-1));
   steps.weights = b.select(is_blind, b.scalar(weights, 0), weights);
-  steps.result = swap_heads(b, multiply_groups(b, steps.weights, v, false));
+  steps.result = weigh_values(b, steps.weights, v);
   for (Value** step : {&steps.scores, &steps.capped, &steps.biased, &steps.weights, &steps.result}) {
     *step = b.cast(*step, q->dtype());
   }
   return steps;
+}
+
+Value* score_keys(Builder& b, Value* q, Value* k, std::optional<float> scale) {
+  return b.mul(multiply_groups(b, widen(b, swap_heads(b, q)), k, true), scale_for(b, q, scale));
+}
+
+Value* weigh_values(Builder& b, Value* weights, Value* v) {
+  return swap_heads(b, multiply_groups(b, weights, v, false));
 }
 
 Value* rotate_pairs(Builder& b, Value* x, Value* cos, Value* sin, bool interleaved) {

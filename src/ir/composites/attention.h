@@ -60,6 +60,10 @@ struct AttentionSteps {
 Value* attend(Builder& b, Value* q, Value* k, Value* v, const AttentionOptions& options);
 AttentionSteps attend_in_steps(Builder& b, Value* q, Value* k, Value* v, const AttentionOptions& options);
 
+/// The first and the last step alone, in float32 or wider: the scaled scores, and the result for given weights.
+Value* score_keys(Builder& b, Value* q, Value* k, std::optional<float> scale);
+Value* weigh_values(Builder& b, Value* weights, Value* v);
+
 /// Turns pairs among the first 2 R features of x [B, S, H, D] by angles whose cosines and sines are [B or 1, S, R].
 /// A pair is two neighbours if `interleaved`, and otherwise R apart.
 Value* rotate_pairs(Builder& b, Value* x, Value* cos, Value* sin, bool interleaved);

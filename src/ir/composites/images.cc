@@ -46,6 +46,33 @@ Shape scaled_sizes(Builder& b, const Value* x, Value* scales) {
   return sizes;
 }
 
+Value* sample_at_pixels(Builder& b, Value* x, const Values& coordinates) {
+  constexpr int64_t kMaxAxes = 3;
+  const int64_t rank = std::ssize(coordinates);
+  if (rank > kMaxAxes) throw unsupported("cannot interpolate along more than {} axes", kMaxAxes);
+  // Points outside are moved onto a border of zeros, which is wide enough for both their neighbours.
+  Values lower;
+  Values fractions;
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    Value* position = clamp(b, coordinates[axis], b.scalar(x, -1), b.size(x->size(axis + 1), x->dtype()));
+    Value* whole = b.unary(op::UnaryFn::kFloor, position);
+    lower.push_back(b.add(b.cast(whole, DType::kI64), 1));
+    fractions.push_back(b.unsqueeze(b.sub(position, whole), {2}));
+    x = pad_axis(b, x, axis + 1, 1, 2);
+  }
+  Value* first_corner = stack(b, lower, -1);
+  Value* total = nullptr;
+  for (int64_t corner = 0; corner < int64_t{1} << rank; ++corner) {
+    Shape steps;
+    for (int64_t axis = 0; axis < rank; ++axis) steps.emplace_back((corner >> axis) & 1);
+    Value* term = b.apply(op::GatherNd{1}, {x, b.add(first_corner, b.sizes(steps))});
+    for (int64_t axis = 0; axis < rank; ++axis)
+      term = b.mul(term, steps[axis] == 1 ? fractions[axis] : b.sub(1, fractions[axis]));
+    total = total != nullptr ? b.add(total, term) : term;
+  }
+  return total;
+}
+
 Value* max_roi_pool(Builder& b, Value* x, Value* regions, int64_t height, int64_t width, float scale) {
   const Values columns = split(b, widen(b, regions), 1, {1, 4});
   Value* images = b.cast(b.squeeze(columns[0], {1}), DType::kI64);

@@ -8,6 +8,10 @@ namespace stretto {
 /// floor(size * scale) for each axis of x, in float32 as the frameworks compute it. `scales` is a float32 vector.
 Shape scaled_sizes(Builder& b, const Value* x, Value* scales);
 
+/// Interpolates x [N, spatial..., C] linearly at points whose coordinates, [N, P] for each spatial axis, are in pixels.
+/// The result is [N, P, C], and 0 outside x. Unlike op::GridSample, it is exact at whole pixels.
+Value* sample_at_pixels(Builder& b, Value* x, const Values& coordinates);
+
 /// The maximum over each of height x width bins of each region, as Fast R-CNN pools them. x is [N, H, W, C], and
 /// `regions` is [R, 5]: an image's index, then x1, y1, x2, y2, which are scaled and rounded to whole pixels.
 Value* max_roi_pool(Builder& b, Value* x, Value* regions, int64_t height, int64_t width, float scale);

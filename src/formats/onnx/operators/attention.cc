@@ -5,6 +5,7 @@
 
 #include "formats/onnx/operators.h"
 #include "formats/onnx/operators/shared.h"
+#include "formats/onnx/scope.h"
 #include "ir/composites/arithmetic.h"
 #include "ir/composites/control_flow.h"
 #include "ir/composites/shapes.h"
@@ -62,6 +63,20 @@ Items attention(Builder& b, const Call& node) {
   return {laid_out(steps.result), k, v, shown[mode]};
 }
 
+/// Attention whose scores and weights pass through graphs of the model's own.
+Items flex_attention(Builder& b, const Call& node) {
+  const auto modified = [&](std::string_view name, Value* x) {
+    if (!node.has(name)) return x;
+    const Items outputs =
+        Scope(node.scope(), node.graph(name), b).run(b.cast(x, node.dtype("softmax_precision", x->dtype())));
+    return widen(b, expect_tensor(outputs.size() == 1 ? outputs[0] : Item(), name));
+  };
+  Value* scores =
+      modified("score_mod", score_keys(b, swap_heads(b, node.input(0)), node.input(1), attention_scale(node)));
+  Value* y = weigh_values(b, modified("prob_mod", b.softmax(scores, -1)), node.input(2));
+  return b.cast(swap_heads(b, y), node.input(0)->dtype());
+}
+
 Items rotary_embedding(Builder& b, const Call& node) {
   const auto angles = [&](size_t index) {
     return node.optional(3) != nullptr ? b.gather(node.input(index), node.input(3), 0) : node.input(index);
@@ -117,6 +132,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"Attention", attention},
     {"LinearAttention", linear_attention},
     {"RotaryEmbedding", rotary_embedding},
+    {"ai.onnx.preview::FlexAttention", flex_attention},
 });
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "formats/onnx/operators.h"
+#include "ir/composites/arithmetic.h"
 #include "ir/composites/shapes.h"
 
 namespace stretto::onnx {
@@ -20,8 +21,22 @@ Value* index_rows(Builder& b, Value* indices) {
 
 op::ScatterFn scatter_function(const Call& node) {
   using enum op::ScatterFn;
-  return node.choice<op::ScatterFn>("reduction",
-                                    {{"none", kReplace}, {"add", kAdd}, {"mul", kMul}, {"min", kMin}, {"max", kMax}});
+  return node.choice<op::ScatterFn>(
+      "reduction", {{"none", kReplace}, {"add", kAdd}, {"mean", kAdd}, {"mul", kMul}, {"min", kMin}, {"max", kMax}});
+}
+
+/// Applies the scatter to the node's data and updates. A mean counts the element that was there, and rounds down.
+Value* scatter(Builder& b, const Call& node, const Op& op, Value* indices) {
+  Value* x = node.input(0);
+  Value* updates = node.input(2);
+  if (node.text("reduction", "") != "mean") return b.apply(op, {x, indices, updates});
+  const DType wide = is_float(x->dtype())        ? widen(b, x)->dtype()
+                     : x->dtype() == DType::kU64 ? DType::kU64
+                                                 : DType::kI64;
+  Value* sums = b.apply(op, {b.cast(x, wide), indices, b.cast(updates, wide)});
+  Value* counts = b.apply(op, {b.full(wide, x->shape(), 1), indices, b.full(wide, updates->shape(), 1)});
+  if (!is_float(wide)) sums = b.sub(sums, b.binary(op::BinaryFn::kMod, sums, counts));
+  return b.cast(b.div(sums, counts), x->dtype());
 }
 
 Items gather(Builder& b, const Call& node) { return b.gather(node.input(0), node.input(1), data_axis(node, 0)); }
@@ -35,11 +50,11 @@ Items gather_nd(Builder& b, const Call& node) {
 }
 
 Items scatter_elements(Builder& b, const Call& node) {
-  return b.apply(op::ScatterElements{data_axis(node, 0), scatter_function(node)}, node.inputs());
+  return scatter(b, node, op::ScatterElements{data_axis(node, 0), scatter_function(node)}, node.input(1));
 }
 
 Items scatter_nd(Builder& b, const Call& node) {
-  return b.apply(op::ScatterNd{scatter_function(node)}, {node.input(0), index_rows(b, node.input(1)), node.input(2)});
+  return scatter(b, node, op::ScatterNd{scatter_function(node)}, index_rows(b, node.input(1)));
 }
 
 Items tensor_scatter(Builder& b, const Call& node) {

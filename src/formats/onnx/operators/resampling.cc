@@ -26,7 +26,7 @@ Interpolation interpolation_of(const Call& node, Interpolation fallback) {
 /// The scales and the region may be null.
 Value* apply_resize(Builder& b, op::Resize resize, Value* x, Value* scales, Value* region) {
   // Whole scales are implied by the sizes.
-  if (scales != nullptr && region == nullptr && known_sizes(scales)) scales = nullptr;
+  if (region == nullptr && known_sizes(scales)) scales = nullptr;
   if (scales == nullptr && region == nullptr && resize.sizes == x->shape()) return x;
   const DType dtype = x->dtype();
   if (!is_float(dtype) && resize.interpolation != Interpolation::kNearest) {
@@ -88,6 +88,17 @@ Value* for_all_axes(Builder& b, Value* values, const Ints& axes, int64_t rank, d
   return b.apply(op::ScatterElements{}, {b.full(DType::kF32, {rank}, fill), b.sizes(to_shape(axes)), values});
 }
 
+/// Where a scale gives a fractional size, releases of ONNX differ over opset 19 and later: 1.22 aligns the corners to
+/// that size, and 1.24 to the whole one. What PyTorch exports always means the whole one.
+void refuse_ambiguous_corners(Builder& b, const Call& node, const Value* x, Value* scales) {
+  if (node.opset() < 19 || node.producer().starts_with("pytorch") || known_sizes(scales)) return;
+  Value* sizes = b.mul(b.sizes(x->shape(), DType::kF32), scales);
+  Value* whole = b.equal(b.unary(op::UnaryFn::kFloor, sizes), b.unary(op::UnaryFn::kCeil, sizes));
+  if (contains(b.assume_constant(whole, "the scaled size").to_vector<int64_t>(), 0)) {
+    throw unsupported("align_corners is ambiguous with scales that give a fractional size; give sizes instead");
+  }
+}
+
 Items resize(Builder& b, const Call& node) {
   if (node.opset() < 11) return resize_by_scales(b, node);
   Value* x = node.input(0);
@@ -108,6 +119,7 @@ Items resize(Builder& b, const Call& node) {
   if (!given(3)) {
     Value* scales = for_all_axes(b, node.input(2), axes, rank, 1);
     resize.sizes = scaled_sizes(b, x, scales);
+    if (resize.coordinates == op::Coordinates::kAlignCorners) refuse_ambiguous_corners(b, node, x, scales);
     return apply_resize(b, resize, x, scales, region);
   }
 

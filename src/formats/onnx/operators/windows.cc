@@ -5,6 +5,7 @@
 #include "formats/onnx/operators.h"
 #include "formats/onnx/operators/shared.h"
 #include "ir/composites/arithmetic.h"
+#include "ir/composites/images.h"
 #include "ir/composites/indexing.h"
 #include "ir/composites/shapes.h"
 #include "ir/composites/windows.h"
@@ -107,13 +108,13 @@ Items deform_conv(Builder& b, const Call& node) {
   for (int64_t axis = 0; axis < rank; ++axis) places.push_back(window_output_size(window, axis, sizes[axis]));
 
   Value* offsets = b.move_axis(b.reshape(widen(b, node.input(2)), joined({images, taps, rank}, places)), 1, -1);
-  Values grid;
-  for (int64_t axis = rank - 1; axis >= 0; --axis) {
-    Value* pixel = b.add(slice_at(b, offsets, 1, axis), tap_coordinates(b, window, places, axis, x->dtype()));
-    grid.push_back(b.sub(b.div(b.add(b.mul(pixel, 2), 1), b.size(sizes[axis], x->dtype())), 1));
+  Values points;
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    Value* coordinates = b.add(slice_at(b, offsets, 1, axis), tap_coordinates(b, window, places, axis, x->dtype()));
+    points.push_back(merge_axes(b, coordinates, 1, rank + 2));
   }
   Value* planes = b.to_channels_last(b.reshape(x, joined({images, floor_div(x->size(1), offset_groups)}, sizes)));
-  Value* samples = b.apply(op::GridSample{}, {planes, merge_axes(b, stack(b, grid, -1), rank, rank + 2)});
+  Value* samples = sample_at_pixels(b, planes, points);
   samples = b.transpose(b.reshape(samples, {images, product(places), taps, planes->size(-1)}), {0, 3, 2, 1});
   if (Value* mask = node.optional(4))
     samples = b.mul(samples, b.reshape(widen(b, mask), {images, 1, taps, product(places)}));
@@ -224,7 +225,15 @@ Items max_unpool(Builder& b, const Call& node) {
     shape.push_back((places[axis] - 1) * window.strides[axis] + window.kernel[axis] - window.pad_before[axis] -
                     window.pad_after[axis]);
   }
-  if (node.optional(2) != nullptr) shape = b.read_sizes(node.input(2), true);
+  if (node.optional(2) != nullptr) {
+    const Shape implied = std::exchange(shape, b.read_sizes(node.input(2), true));
+    // Indices from a MaxPool count through the given shape. For others, ONNX has meant either shape.
+    if (!node.input(1)->name().empty() &&
+        b.assume_constant(is_equal(product(shape), product(implied)), "output_shape") == 0) {
+      throw unsupported("with indices that are a model's input, an output_shape other than {} is ambiguous",
+                        to_string(implied));
+    }
+  }
   const auto flat = [&](Value* y) { return merge_axes(b, y, 0, y->rank()); };
   Value* zeros = b.full(x->dtype(), {product(shape)}, 0);
   return b.reshape(b.apply(op::ScatterElements{}, {zeros, flat(node.input(1)), flat(x)}), shape);
