@@ -50,7 +50,7 @@ test: build-all ## Run the C++ and Python tests; they need no deep-learning fram
 
 test-full: test test-frameworks test-install test-sanitizers test-threads test-emulated ## Run every check below too
 
-test-frameworks: build-all $(FRAMEWORKS) ## Compare with PyTorch and ONNX Runtime, live; downloads two models
+test-frameworks: build-all $(FRAMEWORKS) ## Compare with PyTorch and ONNX Runtime, live; downloads five models
 	$(WITH_PACKAGE) $(FRAMEWORKS_VENV)/bin/python -m pytest tests/frameworks
 
 test-install: packages-build packages-test ## Check `pip install` from the working tree and from git
