@@ -5,6 +5,9 @@
 namespace stretto::sampling {
 namespace {
 
+// Models take two or so. The bound keeps a damaged one from running without end.
+constexpr int64_t kMostSamples = 1 << 12;
+
 /// Any float, NaN included, as an integer from 0 to `most`.
 int64_t clamped(double value, int64_t most) { return std::clamp<int64_t>(convert<int64_t>(value), 0, most); }
 
@@ -33,8 +36,10 @@ float ResizeAxis::coordinate(int64_t i) const {
   if (is_kept()) return x;
   switch (op_->coordinates) {
     case op::Coordinates::kHalfPixel: return centered - 0.5F;
-    case op::Coordinates::kHalfPixelSymmetric:
-      return (before / 2 * (1 - (after / (scale_ * before)))) + centered - 0.5F;
+    case op::Coordinates::kHalfPixelSymmetric: {
+      const float offset = before / 2 * (1 - (after / (scale_ * before)));
+      return static_cast<float>(offset + ((x + 0.5) / scale_) - 0.5);
+    }
     case op::Coordinates::kPytorchHalfPixel: return new_size_ > 1 ? centered - 0.5F : 0;
     case op::Coordinates::kAlignCorners: return new_size_ > 1 ? x * (before - 1) / (after - 1) : 0;
     case op::Coordinates::kAsymmetric: return x / scale_;
@@ -52,9 +57,10 @@ bool ResizeAxis::is_outside(int64_t i) const {
 }
 
 int64_t ResizeAxis::nearest(int64_t i) const {
+  constexpr double kHalf = 0.5 + 1e-6;  // As in ONNX Runtime, a tie that the scale's rounding has moved is still one.
   const double x = coordinate(i);
-  const double rounded = op_->rounding == op::Rounding::kHalfDown ? std::ceil(x - 0.5)
-                         : op_->rounding == op::Rounding::kHalfUp ? std::floor(x + 0.5)
+  const double rounded = op_->rounding == op::Rounding::kHalfDown ? std::ceil(x - kHalf)
+                         : op_->rounding == op::Rounding::kHalfUp ? std::floor(x + kHalf)
                          : op_->rounding == op::Rounding::kFloor  ? std::floor(x)
                                                                   : std::ceil(x);
   return clamped(rounded, old_size_ - 1);
@@ -73,6 +79,7 @@ int64_t bordered(const op::GridSample& op, int64_t i, int64_t size) {
 }
 
 RoiAxis::RoiAxis(const op::RoiAlign& op, float start, float end, int64_t bins, int64_t size) : size_(size) {
+  if (op.samples > kMostSamples) throw over_limit("{} samples along each side of a bin are too many", op.samples);
   const float shift = op.half_pixel ? 0.5F : 0;
   start_ = (start * op.scale) - shift;
   const float length = (end * op.scale) - shift - start_;

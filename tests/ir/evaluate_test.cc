@@ -36,6 +36,12 @@ TEST(EvaluateResize, RoundsTiesByTheRoundingMode) {
   expect_near(doubled(op::Rounding::kHalfUp), {0, 1, 1, 2, 2, 2});
 }
 
+TEST(EvaluateResize, SeesATieThroughAnInexactScale) {
+  // Pixel 2 of 16 lies at 6.5 of 52, which float32 makes 6.4999995.
+  const op::Resize resize{{16}, Interpolation::kNearest, Coordinates::kAsymmetric, op::Rounding::kHalfUp};
+  EXPECT_EQ(run(resize, {Tensor::of(DType::kI64, {52}, iota(0, 52))})[0].to_vector<int64_t>()[2], 7);
+}
+
 TEST(EvaluateResize, AntialiasesAsPyTorchDoes) {
   const op::Resize resize{.sizes = {3},
                           .interpolation = Interpolation::kCubic,
