@@ -35,7 +35,8 @@ class ElementWalk {
   template <typename Visit>
   void for_each(const Frame& frame, int64_t begin, int64_t end, const Visit& visit) const {
     for_each_part(begin, end, width_, [&](int64_t line, int64_t first, int64_t columns) {
-      // Locals stay in registers, where the members might be changed by any byte that `visit` writes.
+      // Locals stay in registers, where anything else might be changed by any byte that `visit` writes.
+      const Visit local_visit = visit;
       const auto* indices = frame.input<Index>(1);
       const int64_t size = size_;
       const int64_t step = step_;
@@ -43,7 +44,7 @@ class ElementWalk {
       const int64_t run = (line * width_) + first;
       int64_t offset = lines_.offset(0, line) + (first * column_step);
       for (int64_t i = run; i < run + columns; ++i, offset += column_step) {
-        visit(i, offset + (scalar::checked_index(indices[i], size) * step));
+        local_visit(i, offset + (scalar::checked_index(indices[i], size) * step));
       }
     });
   }

@@ -11,7 +11,7 @@
 namespace stretto::cpu {
 namespace {
 
-// Up to here, insertion costs less than clearing and summing the counts of a radix sort.
+// Up to here, comparing every pair, which mispredicts no branch, costs less than the tables of a radix sort.
 constexpr int64_t kFewEntries = 40;
 constexpr int kDigitBits = 8;
 constexpr size_t kDigits = size_t{1} << kDigitBits;
@@ -20,13 +20,13 @@ constexpr size_t kDigits = size_t{1} << kDigitBits;
 template <typename Entry>
 Entry* sort_descending(Entry* entries, Entry* spare, int64_t count) {
   if (count <= kFewEntries) {
-    for (int64_t i = 1; i < count; ++i) {
-      const Entry entry = entries[i];
-      int64_t j = i;
-      for (; j > 0 && entries[j - 1].key < entry.key; --j) entries[j] = entries[j - 1];
-      entries[j] = entry;
+    for (int64_t i = 0; i < count; ++i) {
+      int32_t place = 0;
+      for (int64_t j = 0; j < i; ++j) place += entries[j].key >= entries[i].key ? 1 : 0;
+      for (int64_t j = i + 1; j < count; ++j) place += entries[j].key > entries[i].key ? 1 : 0;
+      spare[place] = entries[i];
     }
-    return entries;
+    return spare;
   }
   // The distance below the greatest key is unsigned, and has no more digits than the keys' range needs.
   const auto [least, greatest] = std::ranges::minmax(std::span(entries, count), {}, &Entry::key);

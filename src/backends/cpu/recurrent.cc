@@ -12,7 +12,7 @@ namespace {
 
 enum Input { kX, kInputWeights, kStateWeights, kBiases, kLengths, kFirstState, kFirstMemory, kPeepholes };
 
-// The bytes of weights that arrive from the outer caches in a cycle, which is all that a single row waits for.
+// The bytes of weights that arrive from the outer caches in a cycle, which is all that a few rows wait for.
 constexpr int64_t kWeightBytesPerCycle = 24;
 constexpr int64_t kCyclesPerUnit = 12;
 
@@ -28,10 +28,13 @@ class Projection {
   Projection(Isa isa, Matrix x, Matrix out, int threads)
       : kernels_(&cell_kernels(isa)),
         transpose_(transpose_kernel(isa)),
+        rows_(x.rows),
         depth_(x.columns),
         columns_(out.columns),
+        x_stride_(x.stride),
+        out_stride_(out.stride),
         panels_(isa, depth_, columns_) {
-    if (x.rows != 1) {
+    if (x.rows > kFewRows) {
       gemm_.emplace(isa, GemmShape::plain(x.rows, depth_, x.stride, columns_, out.stride), op::Unary{}, threads);
     }
   }
@@ -67,9 +70,9 @@ class Projection {
       const int64_t end = panels * (slice + 1) / slices;
       for (int64_t i = begin; i < end; ++i) {
         const int64_t column = (backwards ? begin + end - 1 - i : i) * width;
-        kernels_->multiply_row(operands.left, depth_, operands.packed_right + (column * depth_),
-                               operands.bias != nullptr ? operands.bias + column : nullptr,
-                               std::min(width, columns_ - column), operands.out + column);
+        kernels_->multiply_rows({operands.left, rows_, depth_, x_stride_, operands.packed_right + (column * depth_),
+                                 operands.bias != nullptr ? operands.bias + column : nullptr, operands.out + column,
+                                 std::min(width, columns_ - column), out_stride_});
       }
     });
   }
@@ -79,10 +82,13 @@ class Projection {
  private:
   const CellKernels* kernels_;
   TransposeFunction transpose_;
+  int64_t rows_;
   int64_t depth_;
   int64_t columns_;
+  int64_t x_stride_;
+  int64_t out_stride_;
   Panels panels_;
-  std::optional<Gemm> gemm_;  ///< For all but a single row.
+  std::optional<Gemm> gemm_;  ///< For more than a few rows.
 };
 
 /// The weights of each direction divide among `parts`, in order.

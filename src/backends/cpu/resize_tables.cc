@@ -68,8 +68,7 @@ ResizeTables::ResizeTables(const Site& site, Scratch& scratch)
   for (int64_t axis = 0; axis < std::ssize(shape_); ++axis) {
     const ResizeAxis planned(op_, shape_, axis, scales, region);
     if (known_ && planned.is_kept()) continue;
-    // A table's rows are 32-bit, and so are the offsets into an axis with fewer than four floats in a row.
-    expect_countable(3 * shape_[axis], "elements along an axis");
+    expect_countable(shape_[axis], "elements along an axis");
     const double widening = planned.widening() * (known_ || !op_.antialias ? 1 : ResizeAxis::kScaleSlack + 1);
     axes_.push_back(axis);
     places_[axis] = entries;

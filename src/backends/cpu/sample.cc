@@ -46,7 +46,7 @@ Call plan_grid_sample(const BlendKernels& kernels, const Site& site) {
   const int64_t images = shape[0];
   const int64_t image_floats = site.inputs[0].count() / images;
   const int64_t points = site.outputs[0].count() / (images * channels);
-  expect_countable(image_floats, "elements in an image");
+  expect_countable(product(sizes), "pixels in an image");
 
   const int64_t axis_taps =
       op.interpolation == op::Interpolation::kNearest ? 1 : 2 * sampling::filter_radius(op.interpolation);

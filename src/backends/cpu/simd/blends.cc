@@ -67,35 +67,34 @@ void blend_rows(const TapTable& shared, int64_t count, const float* x, int64_t l
   }
 }
 
-/// One element of each of kLanes results.
-HWY_INLINE V gather_sums(const TapTable& table, const float* x, int64_t length) {
-  V sum = splat(0);
-  for (int64_t tap = 0, at = 0; tap < table.taps; ++tap, at += table.stride) {
-    const auto rows = hn::LoadU(kIndices, table.rows + at);
-    const auto absent = hn::Lt(rows, hn::Zero(kIndices));
-    const auto offsets = hn::IfThenZeroElse(absent, rows) * hn::Set(kIndices, static_cast<int32_t>(length));
-    const V values = hn::IfThenZeroElse(hn::RebindMask(kFloats, absent), hn::GatherIndex(kFloats, x, offsets));
-    sum = hn::MulAdd(load(table.weights + at), values, sum);
-  }
-  return sum;
-}
-
-/// Where the rows are too short for a vector, it lies across the results instead.
-void sum(const TapTable& table, int64_t count, const float* x, int64_t length, float* out) {
-  if (length >= 4 || count < kLanes || kLanes == 1) return blend_rows<ReduceFn::kSum>(table, count, x, length, out);
+/// With rows of one element, a vector lies across the results instead.
+void sum_elements(const TapTable& table, int64_t count, const float* x, float* out) {
   for (int64_t i = 0; i < count; i += kLanes) {
     const int64_t first = std::min(i, count - kLanes);
-    if (length == 1) {
-      store(gather_sums(table.from(first), x, 1), out + first);
-      continue;
+    V total = splat(0);
+    for (int64_t tap = 0, at = first; tap < table.taps; ++tap, at += table.stride) {
+      const auto rows = hn::LoadU(kIndices, table.rows + at);
+      const auto absent = hn::Lt(rows, hn::Zero(kIndices));
+      const V values = hn::GatherIndex(kFloats, x, hn::IfThenZeroElse(absent, rows));
+      total = hn::MulAdd(load(table.weights + at), hn::IfThenZeroElse(hn::RebindMask(kFloats, absent), values), total);
     }
-    for (int64_t column = 0; column < length; ++column) {
-      alignas(64) float lanes[kLanes];
-      store(gather_sums(table.from(first), x + column, length), lanes);
-      STRETTO_UNROLL
-      for (int64_t lane = 0; lane < kLanes; ++lane) out[((first + lane) * length) + column] = lanes[lane];
-    }
+    store(total, out + first);
   }
+}
+
+/// The channels of a colour picture or a flow field, each in a register of its own.
+template <int Length>
+void sum_short_rows(const TapTable& shared, int64_t count, const float* x, float* out) {
+  const TapTable table = shared;
+  for (int64_t i = 0; i < count; ++i)
+    blend_strip<ReduceFn::kSum, 1, Length>(table.from(i), x, Length, out + (i * Length));
+}
+
+void sum(const TapTable& table, int64_t count, const float* x, int64_t length, float* out) {
+  if (length == 1 && count >= kLanes && kLanes > 1) return sum_elements(table, count, x, out);
+  if (length == 2) return sum_short_rows<2>(table, count, x, out);
+  if (length == 3) return sum_short_rows<3>(table, count, x, out);
+  blend_rows<ReduceFn::kSum>(table, count, x, length, out);
 }
 
 /// sampling::grid_coordinate. The bounds come between the product and the difference, which so are never fused.

@@ -23,8 +23,7 @@ struct TapTable {
   }
 };
 
-/// Makes `count` rows of `length` floats from those of x, which may be misaligned if there is one result. With several,
-/// x has fewer than 2^31 floats or rows of at least four.
+/// Makes `count` rows of `length` floats from those of x, which may be misaligned if there is one result.
 using BlendFunction = void (*)(const TapTable& table, int64_t count, const float* x, int64_t length, float* out);
 
 /// GridSample's tables are made for this many points at a time.

@@ -14,24 +14,56 @@ namespace {
 
 static_assert(kLanes <= kCellSlack);
 
-// Two multiply-adds start in each cycle and take four, so a single row needs eight independent sums.
-constexpr int kPanelVectors = 8;
+constexpr int kPanelVectors = 4;
 constexpr int64_t kPanelWidth = kPanelVectors * kLanes;
+constexpr int64_t kLineFloats = 16;
+// Each weight is used once in a step, and comes from an outer cache. This far ahead hides the wait.
+constexpr int64_t kPrefetchFloats = 256;
 
-void multiply_row(const float* x, int64_t depth, const float* panel, const float* bias, int64_t columns, float* out) {
-  V sums[kPanelVectors];
+template <int Rows>
+HWY_INLINE void add_product(const RowsProduct& p, int64_t k, V (&sums)[Rows][kPanelVectors]) {
+  const float* row = p.panel + (k * kPanelWidth);
   STRETTO_UNROLL
-  for (V& sum : sums) sum = splat(0);
-  for (int64_t k = 0; k < depth; ++k, panel += kPanelWidth) {
-    const V factor = splat(x[k]);
+  for (int v = 0; v < kPanelVectors; ++v) {
+    const V weights = load(row + (v * kLanes));
+    if (v * kLanes % kLineFloats == 0) __builtin_prefetch(row + (v * kLanes) + kPrefetchFloats);
     STRETTO_UNROLL
-    for (int v = 0; v < kPanelVectors; ++v) sums[v] = hn::MulAdd(factor, load(panel + (v * kLanes)), sums[v]);
+    for (int r = 0; r < Rows; ++r) sums[r][v] = hn::MulAdd(splat(p.x[(r * p.x_stride) + k]), weights, sums[r][v]);
   }
-  alignas(64) float results[kPanelWidth];
+}
+
+template <int Rows = kFewRows>
+void multiply_rows(const RowsProduct& p) {
+  if constexpr (Rows > 1) {
+    if (p.rows < Rows) return multiply_rows<Rows - 1>(p);
+  }
+  // Two multiply-adds start in each cycle and take four, so a single row makes its eight sums of two sets.
+  constexpr int kSets = Rows == 1 ? 2 : 1;
+  V sums[kSets][Rows][kPanelVectors];
   STRETTO_UNROLL
-  for (int v = 0; v < kPanelVectors; ++v) store(sums[v], results + (v * kLanes));
-  if (bias != nullptr) return map(columns, out, [](V a, V b) HWY_ATTR { return a + b; }, results, bias);
-  std::copy_n(results, columns, out);
+  for (auto& set : sums) {
+    STRETTO_UNROLL
+    for (int i = 0; i < Rows * kPanelVectors; ++i) set[i / kPanelVectors][i % kPanelVectors] = splat(0);
+  }
+  int64_t k = 0;
+  for (; k + kSets <= p.depth; k += kSets) {
+    STRETTO_UNROLL
+    for (int set = 0; set < kSets; ++set) add_product<Rows>(p, k + set, sums[set]);
+  }
+  if (k < p.depth) add_product<Rows>(p, k, sums[0]);
+
+  STRETTO_UNROLL
+  for (int i = 0; i < Rows * kPanelVectors; ++i) {
+    const int r = i / kPanelVectors;
+    const int v = i % kPanelVectors;
+    const int64_t count = p.columns - (v * kLanes);
+    if (count <= 0) continue;
+    V sum = kSets == 1 ? sums[0][r][v] : sums[0][r][v] + sums[kSets - 1][r][v];
+    if (p.bias != nullptr)
+      sum = sum + (count < kLanes ? load_first(p.bias + (v * kLanes), count) : load(p.bias + (v * kLanes)));
+    float* out = p.out + (r * p.out_stride) + (v * kLanes);
+    count < kLanes ? store_first(sum, out, count) : store(sum, out);
+  }
 }
 
 HWY_NOINLINE V through_row(const CellSettings::Function& function, V x) {
@@ -110,7 +142,7 @@ void lstm(const CellSettings& settings, const CellStep& step) {
   }
 }
 
-constexpr CellKernels kKernels{kPanelWidth, multiply_row, rnn, gru_reset, gru, lstm};
+constexpr CellKernels kKernels{kPanelWidth, multiply_rows<>, rnn, gru_reset, gru, lstm};
 
 }  // namespace
 }  // namespace stretto::cpu::HWY_NAMESPACE

@@ -1,4 +1,4 @@
-// One step of a recurrent layer: the product of one row with a matrix, and the gates.
+// One step of a recurrent layer: the product of a few rows with a matrix, and the gates.
 #pragma once
 
 #include <array>
@@ -36,11 +36,25 @@ struct CellStep {
 
 using CellFunction = void (*)(const CellSettings& settings, const CellStep& step);
 
+/// A product of up to this many rows has too few sums in a Gemm's tile to keep the processor busy.
+inline constexpr int64_t kFewRows = 3;
+
+struct RowsProduct {
+  const float* x;
+  int64_t rows;
+  int64_t depth;
+  int64_t x_stride;
+  const float* panel;  ///< [depth, panel_width].
+  const float* bias;   ///< Or null.
+  float* out;
+  int64_t columns;
+  int64_t out_stride;
+};
+
 struct CellKernels {
   int64_t panel_width;
-  /// out = x * panel + bias, for the first `columns` of a panel [depth, panel_width]. `bias` may be null.
-  void (*multiply_row)(const float* x, int64_t depth, const float* panel, const float* bias, int64_t columns,
-                       float* out);
+  /// out = x * panel + bias, for 1 to kFewRows rows.
+  void (*multiply_rows)(const RowsProduct& product);
 
   CellFunction rnn;
   /// memory = reset gate * state: the operand of the candidate's product, unless the reset comes after it.
