@@ -140,7 +140,8 @@ STRETTO_API void stretto_call_set_error(stretto_call* call, const char* message)
 
 typedef struct stretto_engine stretto_engine;
 
-/* Opens a model; its content tells the format. `options` may be NULL. The file stays mapped while the engine lives. */
+/* Opens a model; its content tells the format. `options` may be NULL.
+ * A file over 16 MiB stays mapped while the engine lives: replace it by renaming another onto it, never by writing. */
 STRETTO_API stretto_status stretto_load(const char* path, const stretto_options* options, stretto_engine** engine);
 /* The same from memory. The bytes are copied. */
 STRETTO_API stretto_status stretto_load_memory(const void* data, size_t size, const stretto_options* options,

@@ -382,7 +382,7 @@ class Inputs {
 // A loaded model. Its constant methods may be called from many threads at once.
 class Engine {
  public:
-  // Opens a model; its content tells the format. The file stays mapped while the engine lives.
+  // Opens a model; its content tells the format. A file over 16 MiB stays mapped while the engine lives.
   static Engine load(const std::filesystem::path& path, const Options& options = {}) {
     return Engine(
         detail::create<stretto_engine>(stretto_load, detail::c_text(path.native()), detail::to_c(options).get()));

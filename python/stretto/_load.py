@@ -32,7 +32,7 @@ def load(
     """Opens a model; its content tells the format.
 
     Args:
-        path: The model's file, which stays mapped while the engine lives, or its bytes, which are copied.
+        path: The model's file, or its bytes. A file over 16 MiB stays mapped, and must not be written to meanwhile.
         backend: One of `backends()`.
         precision: The type to compute in.
         threads: How many threads a run may use; 0 means the cores that affinity and the cgroup quota allow.

@@ -19,6 +19,10 @@ constexpr int64_t kHugePage = int64_t{2} << 20;
 // More than any address space holds. Refusing it here keeps sums of sizes far from overflow.
 constexpr int64_t kImpossibleSize = int64_t{1} << 47;
 
+// A mapping shows later writes to its file, and faults if the file shrinks. Up to this size, a copy costs a few
+// milliseconds and frees the user from that.
+constexpr size_t kMaxReadBytes = size_t{16} << 20;
+
 std::string last_system_error() { return std::generic_category().message(errno); }
 
 struct File {
@@ -32,6 +36,17 @@ struct File {
   File& operator=(const File&) = delete;
   ~File() { close(descriptor); }
 };
+
+Blob read_whole(const File& file, size_t size) {
+  std::shared_ptr<std::byte> data = allocate(static_cast<int64_t>(size));
+  for (size_t done = 0; done < size;) {
+    const ssize_t count = read(file.descriptor, data.get() + done, size - done);
+    if (count == 0) throw invalid("the file became shorter while it was read");
+    if (count < 0 && errno != EINTR) throw invalid("cannot read the file: {}", last_system_error());
+    done += std::max<ssize_t>(count, 0);
+  }
+  return {std::move(data), size};
+}
 
 }  // namespace
 
@@ -61,6 +76,7 @@ Blob Blob::map_file(const std::string& path) {
   if (!S_ISREG(status.st_mode)) throw invalid("it is not a regular file");
   const auto size = static_cast<size_t>(status.st_size);
   if (size == 0) return {};
+  if (size <= kMaxReadBytes) return read_whole(file, size);
   void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor, 0);
   if (address == MAP_FAILED) throw over_limit("cannot map the file's {} bytes: {}", size, last_system_error());
   const std::shared_ptr<std::byte> mapping(static_cast<std::byte*>(address), [size](std::byte* p) { munmap(p, size); });

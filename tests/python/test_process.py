@@ -45,6 +45,13 @@ def test_any_file_name(workspace, name):
     command("inspect", name)
 
 
+def test_a_small_file_may_be_overwritten_once_it_is_loaded(workspace):
+    (workspace / "model.onnx").write_bytes(model_bytes(LAYER, w=WEIGHTS))
+    engine = stretto.load(workspace / "model.onnx")
+    (workspace / "model.onnx").write_bytes(model_bytes(LAYER, w=-WEIGHTS))
+    assert_layer_runs(engine, 1)
+
+
 def test_links_of_a_hugging_face_cache(workspace):
     snapshot, blobs = workspace / "snapshots" / "main", workspace / "blobs"
     snapshot.mkdir(parents=True)
