@@ -8,6 +8,8 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 unset PYTHONPATH
+# CMake's own names for the compilers, where pip would give Python's, so that ccache knows the objects.
+export CC=${CC:-cc} CXX=${CXX:-c++}
 
 for source in "$root" "git+file://$root"; do
   "${PYTHON:-python3}" -m venv --clear venv
