@@ -55,8 +55,8 @@ inline void check(stretto_status status) {
 
 // C would cut the text short at a NUL, and so name something else.
 inline const char* c_text(const std::string& text) {
-  if (text.find('\0') != std::string::npos) {
-    throw Error(ErrorKind::kInvalidArgument, "a NUL character follows \"" + std::string(text.c_str()) + '"');
+  if (const size_t nul = text.find('\0'); nul != std::string::npos) {
+    throw Error(ErrorKind::kInvalidArgument, "a NUL character follows \"" + text.substr(0, nul) + '"');
   }
   return text.c_str();
 }

@@ -18,8 +18,8 @@ Taps taps_for(size_t target, size_t source_size, size_t target_size) {
   const double step = static_cast<double>(source_size) / static_cast<double>(target_size);
   const double radius = std::max(step, 1.0);
   const double centre = (static_cast<double>(target) + 0.5) * step;
-  Taps taps{static_cast<size_t>(std::max(centre - radius + 0.5, 0.0)), {}};
-  const size_t end = std::min(static_cast<size_t>(centre + radius + 0.5), source_size);
+  Taps taps{static_cast<size_t>(std::lround(std::max(centre - radius, 0.0))), {}};
+  const size_t end = std::min(static_cast<size_t>(std::lround(centre + radius)), source_size);
   for (size_t i = taps.first; i < end; ++i) {
     taps.weights.push_back(std::max(1 - std::abs(static_cast<double>(i) + 0.5 - centre) / radius, 0.0));
   }

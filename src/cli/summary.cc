@@ -7,6 +7,7 @@
 #include <cmath>
 #include <limits>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "cli/elements.h"
 
@@ -123,8 +124,10 @@ void print_summaries(const std::vector<NamedTensor>& outputs) {
     fmt::print("  min {:.5g}  max {:.5g}  mean {:.5g}{}\n", min, max, mean, nans ? fmt::format("  NaNs {}", nans) : "");
     for (size_t column = 0; const Peak& peak : find_peaks(tensor, values)) {
       fmt::print("  column {} peaks at {:.6g} in row [{}]", column++, peak.value, fmt::join(peak.index, ", "));
+      std::string_view link = ", where";
       for (const auto& [other, first, count] : find_companions(output, peak.row, outputs)) {
-        fmt::print(", where {} = {}", printable(other->name), values_text(other->tensor, first, count));
+        fmt::print("{} {} = {}", std::exchange(link, ","), printable(other->name),
+                   values_text(other->tensor, first, count));
       }
       fmt::print("\n");
     }
