@@ -1,11 +1,14 @@
 """Models that other people trained agree with the outputs that their own frameworks computed."""
 
+import functools
 import json
 import os
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
+from onnx.reference import ReferenceEvaluator
 
 import stretto
 from bench.suite import relative_error
@@ -15,6 +18,12 @@ FORMATS = ["onnx"]
 CORPUS = Path(os.environ.get("STRETTO_CORPUS", "")).resolve()
 CASES = [f"{folder}/{case.parent.name}" for folder in FORMATS for case in sorted(CORPUS.glob(f"{folder}/*/case.json"))]
 
+# Stored outputs that are themselves further than the tolerance from the right answer. These are compared with ONNX's
+# reference implementation instead, at the same tolerance.
+# YuNet's obj_32 is a sigmoid that never exceeds 4.7e-4, and ONNX Runtime's is 7e-8 off: 1.4e-4 of that. ONNX Runtime
+# itself is 1.9e-4 from the stored values once its layout optimisations are switched off.
+INEXACT_OUTPUTS = {"yunet": [5]}
+
 every_case = pytest.mark.parametrize("name", CASES or ["absent"])
 
 
@@ -23,10 +32,23 @@ def positional_arrays(path: Path) -> list[np.ndarray]:
         return [arrays[f"arr_{i}"] for i in range(len(arrays))]
 
 
+@functools.cache
+def outputs_by_the_specification(model: Path) -> list[np.ndarray]:
+    evaluator = ReferenceEvaluator(onnx.load(model))
+    inputs = positional_arrays(model.parent / "inputs.npz")
+    return evaluator.run(None, dict(zip(evaluator.input_names, inputs, strict=True)))
+
+
 def assert_agrees(outputs, folder: Path, case: dict) -> None:
-    for actual, expected in zip(outputs, positional_arrays(folder / "expected.npz"), strict=True):
-        assert actual.dtype == expected.dtype
-        assert relative_error(actual, expected) <= case.get("tolerance", 1e-4)
+    tolerance = case.get("tolerance", 1e-4)
+    expected = positional_arrays(folder / "expected.npz")
+    for index in INEXACT_OUTPUTS.get(folder.name, []):
+        exact = outputs_by_the_specification(folder / case["model"])[index]
+        assert relative_error(expected[index], exact) > tolerance, "the stored output is right now: use it"
+        expected[index] = exact
+    for actual, wanted in zip(outputs, expected, strict=True):
+        assert actual.dtype == wanted.dtype
+        assert relative_error(actual, wanted) <= tolerance
 
 
 @every_case
