@@ -58,6 +58,11 @@ def test_slice_at_every_size(step):
     check(parse(graph.format(", int64[1] start, int64[1] end"), axis=[0], step=[step]), *from_data)
 
 
+def test_the_last_row_broadcasts_to_the_plain_size():
+    graph = "(float[n] x) => (y) { last = Slice(x, start, end)  y = Div(x, last) }"
+    assert load(parse(graph, start=[-1], end=[INT64_MAX])).outputs[0].shape == ("n",)
+
+
 def test_sizes_scaled_in_floats():
     graph = """(float[n] x) => (int64[1] half, int64[1] third) {
         shape = Shape(x)

@@ -127,7 +127,9 @@ Value* slice_range(Builder& b, Value* x, int64_t axis, const Dim& start, const D
   const int64_t low = step > 0 ? 0 : -1;
   const Dim first = clamp_bound(b, start, x->size(axis), low);
   const Dim last = clamp_bound(b, end, x->size(axis), low);
-  const Dim span = step > 0 ? last - first : first - last;
+  Dim span = step > 0 ? last - first : first - last;
+  // The same for x[-k:], in a form that is known to broadcast to the whole size.
+  if (step > 0 && last == x->size(axis) && first != 0 && provably_less(start, 0)) span = min(last, -start);
   return b.slice(x, axis, first, ceil_div(is_natural(b, span) ? span : max(span, 0), std::abs(step)), step);
 }
 

@@ -88,11 +88,9 @@ Items rotary_embedding(Builder& b, const Call& node) {
 Items linear_attention(Builder& b, const Call& node) {
   const int64_t key_heads = node.integer("kv_num_heads");
   const int64_t heads = node.integer("v_num_heads", 0) > 0 ? node.integer("v_num_heads") : key_heads;
-  const auto by_head = [&](size_t index, int64_t count) {
-    return node.optional(index) != nullptr ? split_heads(b, widen(b, node.input(index)), count) : nullptr;
-  };
+  const auto by_head = [&](size_t index, int64_t count) { return split_heads(b, widen(b, node.input(index)), count); };
   const auto for_each_state = [&](Value* x) {
-    return split_heads(b, merge_heads(b, tile(b, x, {1, 1, 1, heads / key_heads})), heads);
+    return split_heads(b, merge_heads(b, tile(b, x, {1, 1, 1, floor_div(Dim(heads), key_heads)})), heads);
   };
   Value* k = for_each_state(by_head(1, key_heads));
   Value* v = by_head(2, heads);

@@ -182,6 +182,9 @@ Items roi_align(Builder& b, const Call& node) {
                            node.integer("sampling_ratio", 0),
                            node.real("spatial_scale", 1),
                            half_pixel};
+  // Models use 0 or 2. A run takes the square of it for each bin, and would never end for a damaged number.
+  constexpr int64_t kMaxSamples = 1024;
+  if (align.samples > kMaxSamples) throw over_limit("the sampling_ratio {} is above {}", align.samples, kMaxSamples);
   return b.to_channels_first(b.apply(align, {b.to_channels_last(node.input(0)), node.input(1), node.input(2)}));
 }
 
