@@ -2,19 +2,17 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 
 namespace stretto::cpu {
 namespace {
 
-int64_t env(const char* n, int64_t d) {
-  const char* v = std::getenv(n);
-  return v ? std::atoi(v) : d;
-}
-const int64_t kSlabDepth = env("KC", 384);
-const int64_t kLeftFloats = env("AF", 64 << 10);
-const int64_t kBlockColumns = env("NC", 256);
-const int64_t kOutFloats = env("CF", 64 << 10);
+// The work goes by slabs of the depth, so that a slab of one panel (24 KB with AVX2) stays in L1 while the rows pass
+// it.
+constexpr int64_t kSlabDepth = 384;
+// A slab of a block's rows, and the block's results, may each take up to half of a small L2.
+constexpr int64_t kBlockFloats = 64 << 10;
+constexpr int64_t kBlockColumns = 256;
+// The rows' addresses are listed on the stack.
 constexpr int64_t kMaxBlockRows = 288;
 
 /// The start of the `index`-th of `parts` nearly equal parts of `count`, at a multiple of `unit`.
@@ -83,7 +81,7 @@ void Gemm::cut_result(int threads) {
   const int64_t slab_depth = std::max<int64_t>(ceil_div(depth_, std::ssize(slabs_)), 1);
   const int64_t block_columns = std::min(shape_.columns, kBlockColumns);
   const int64_t block_rows =
-      std::min({kMaxBlockRows, kLeftFloats / slab_depth, kOutFloats / std::max<int64_t>(block_columns, 1)});
+      std::min({kMaxBlockRows, kBlockFloats / slab_depth, kBlockFloats / std::max<int64_t>(block_columns, 1)});
   row_blocks_ = ceil_div(tiles, block_rows / kernels_->tile_rows);
   column_blocks_ = ceil_div(shape_.columns, kBlockColumns);
 

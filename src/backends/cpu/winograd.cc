@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 
 #include "backends/cpu/gemm.h"
 #include "backends/cpu/simd/winograd_tiles.h"
@@ -18,12 +17,8 @@ constexpr int64_t kMaxPoints = 36;
 constexpr int64_t kMinChannels = 16;
 // A block's transformed inputs and products should stay in L2, but each block streams all the weights, so it must be
 // tall enough to hide that.
-int64_t env(const char* n, int64_t d) {
-  const char* v = std::getenv(n);
-  return v ? std::atoi(v) : d;
-}
-const int64_t kBlockFloats = env("WB", 80 << 10);
-const int64_t kMinBlockTiles = env("WT", 30);
+constexpr int64_t kBlockFloats = 80 << 10;
+constexpr int64_t kMinBlockTiles = 48;
 
 struct Geometry {
   int64_t images;
