@@ -1,5 +1,8 @@
 #include "ir/decompose.h"
 
+#include <limits>
+#include <utility>
+
 #include "base/error.h"
 #include "base/overloaded.h"
 #include "ir/builder.h"
@@ -73,9 +76,12 @@ Value* expand(Builder& b, const op::Attention& op, const Values& in) {
     return b.reshape(repeated, {shape[0], heads, shape[2], shape[3]});
   };
   Value* scores = b.mul(b.apply(op::MatMul{.transpose_b = true}, {q, for_each_head(in[1])}), op.scale);
-  if (Value* mask = optional_input(in, 3)) scores = b.add(scores, mask);
-  Value* weights = b.softmax(scores, -1);
-  if (op.zero_masked_rows) weights = b.select(b.is_nan(weights), b.scalar(weights, 0), weights);
+  Value* mask = optional_input(in, 3);
+  Value* weights = b.softmax(mask != nullptr ? b.add(scores, mask) : scores, -1);
+  if (op.zero_masked_rows && mask != nullptr) {
+    Value* highest = mask->rank() > 0 ? b.reduce(ReduceFn::kMax, mask, {-1}) : mask;
+    weights = b.select(b.equal(highest, -std::numeric_limits<double>::infinity()), b.scalar(weights, 0), weights);
+  }
   return b.transpose(b.matmul(weights, for_each_head(in[2])), {0, 2, 1, 3});
 }
 

@@ -287,7 +287,7 @@ struct ConvTranspose {
 struct Attention {
   float scale = 1;
   bool kv_heads_first = false;    ///< k and v are [B, G, Sk, ...], as caches keep them.
-  bool zero_masked_rows = false;  ///< A row whose softmax is NaN, because all of it is masked, weighs everything 0.
+  bool zero_masked_rows = false;  ///< A row whose mask is all minus infinity weighs everything 0, not NaN.
   STRETTO_OP("attention", scale, kv_heads_first, zero_masked_rows)
 };
 

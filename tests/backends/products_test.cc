@@ -130,6 +130,8 @@ TEST(Attention, GivesNanOrZeroForAFullyMaskedRow) {
   const Tensor x = random.floats({1, 2, 1, 4});
   const Tensor mask = Tensor::of<float>(DType::kF32, {2, 2}, {kMasked, kMasked, 0, kMasked});
   for (const bool zero : {false, true}) check(op::Attention{1, false, zero}, {x, x, x, mask}, kSummed);
+  const Tensor nan = Tensor::of(DType::kF32, x.shape(), std::vector(8, std::numeric_limits<float>::quiet_NaN()));
+  check(op::Attention{1, false, true}, {nan, x, x, mask}, kSummed);
 }
 
 }  // namespace

@@ -97,6 +97,11 @@ class Attention {
     }
   }
 
+  bool shuts_out_all(const float* mask_row) const {
+    return std::all_of(mask_row, mask_row + (mask_key_step_ != 0 ? keys_ : 1),
+                       [](float x) { return std::isinf(x) && x < 0; });
+  }
+
   void attend(const Frame& frame, int thread, int64_t b, int64_t h, int64_t block) const {
     const Products& products = products_[block + 1 < blocks_ ? 0 : 1];
     const int64_t first = block * block_queries_;
@@ -110,7 +115,8 @@ class Attention {
     kernels_->attention_weights(scores, {rows, keys_, score_stride_}, op_.scale, {mask, mask_.position, mask_key_step_},
                                 sums.data());
     for (int64_t row = 0; row < rows; ++row) {
-      if (keys_ > 0 && !(op_.zero_masked_rows && std::isnan(sums[row]))) continue;
+      if (keys_ > 0 && !(op_.zero_masked_rows && std::isnan(sums[row]) && shuts_out_all(mask + (row * mask_.position))))
+        continue;
       std::fill_n(scores + (row * score_stride_), keys_, 0.0F);
       sums[row] = 1;
     }
