@@ -5,6 +5,7 @@
 #include <array>
 #include <cmath>
 #include <numeric>
+#include <unordered_map>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -36,20 +37,39 @@ int64_t divide(int64_t a, int64_t b) {
   return b == -1 ? checked_mul(a, -1) : floor_div(a, b);
 }
 
-int64_t evaluate_atom(const Atom& atom, const Bindings& bindings) {
+/// The values of large atoms, by hash.
+using Memo = std::unordered_map<uint64_t, int64_t>;
+
+int64_t evaluate_dim(const Dim& dim, const Bindings& bindings, Memo& memo);
+
+int64_t evaluate_atom(const Atom& atom, const Bindings& bindings, Memo& memo) {
   if (is_symbol(atom)) {
     const auto found = bindings.find(atom.name);
     if (found == bindings.end()) throw internal_error("the size {} is not known yet", quote(atom.name));
     return found->second;
   }
-  const int64_t a = atom.arguments[0].evaluate(bindings);
-  const int64_t b = atom.arguments[1].evaluate(bindings);
+  const int64_t a = evaluate_dim(atom.arguments[0], bindings, memo);
+  const int64_t b = evaluate_dim(atom.arguments[1], bindings, memo);
   switch (atom.kind) {
     case Kind::kFloorDiv: return divide(a, b);
     case Kind::kMin: return std::min(a, b);
     case Kind::kMax: return std::max(a, b);
     default: return a == 1 ? b : a;
   }
+}
+
+int64_t evaluate_dim(const Dim& dim, const Bindings& bindings, Memo& memo) {
+  int64_t sum = Polynomial::constant(dim);
+  for (const Term& term : Polynomial::terms(dim)) {
+    int64_t value = term.coefficient;
+    for (const auto& atom : term.factors) {
+      if (atom->is_large() && !memo.contains(atom->hash))
+        memo.emplace(atom->hash, evaluate_atom(*atom, bindings, memo));
+      value = checked_mul(value, atom->is_large() ? memo[atom->hash] : evaluate_atom(*atom, bindings, memo));
+    }
+    sum = checked_add(sum, value);
+  }
+  return sum;
 }
 
 /// Whether products of its coefficients are far from overflowing.
@@ -126,10 +146,11 @@ Dim floor_div_by_constant(const Dim& a, int64_t divisor) {
 }
 
 /// Whether `part` can only be 1 or `whole`, wherever the two broadcast.
-bool is_absorbed(const Dim& part, const Dim& whole) {
+bool is_absorbed(const Dim& part, const Dim& whole, int depth = kProofDepth) {
   if (part == whole || part == 1) return true;
-  if (const Atom* atom = lone(whole, Kind::kBroadcast)) {
-    if (is_absorbed(part, atom->arguments[0]) || is_absorbed(part, atom->arguments[1])) return true;
+  if (const Atom* atom = lone(whole, Kind::kBroadcast); atom != nullptr && depth > 0) {
+    if (is_absorbed(part, atom->arguments[0], depth - 1) || is_absorbed(part, atom->arguments[1], depth - 1))
+      return true;
   }
   // A table of positions, cut to the sequence's length.
   const Atom* cut = lone(part, Kind::kMin);
@@ -138,6 +159,7 @@ bool is_absorbed(const Dim& part, const Dim& whole) {
 
 std::string to_string(const Atom& atom) {
   constexpr std::array kFunctions{"", "int", "floor_div", "min", "max", "broadcast"};
+  if (atom.is_large()) return fmt::format("<formula {:016x}>", atom.hash);
   const std::string inside = !is_symbol(atom) ? to_string(atom.arguments[0]) + ", " + to_string(atom.arguments[1])
                              : is_identifier(atom.name) ? atom.name
                                                         : quote(atom.name);
@@ -164,21 +186,13 @@ const std::string* Dim::symbol_name() const {
 
 void Dim::collect_symbols(SymbolSet& symbols) const {
   for (const Term& term : Polynomial::terms(*this)) {
-    for (const auto& atom : term.factors) {
-      if (is_symbol(*atom)) symbols.insert(atom->name);
-      for (const Dim& argument : atom->arguments) argument.collect_symbols(symbols);
-    }
+    for (const auto& atom : term.factors) symbols.insert(atom->symbols.begin(), atom->symbols.end());
   }
 }
 
 int64_t Dim::evaluate_terms(const Bindings& bindings) const {
-  int64_t sum = constant_;
-  for (const Term& term : terms_->list) {
-    int64_t value = term.coefficient;
-    for (const auto& atom : term.factors) value = checked_mul(value, evaluate_atom(*atom, bindings));
-    sum = checked_add(sum, value);
-  }
-  return sum;
+  Memo memo;
+  return evaluate_dim(*this, bindings, memo);
 }
 
 Dim floor_div(const Dim& a, const Dim& b) {

@@ -11,8 +11,17 @@ namespace {
 
 using AtomPtr = std::shared_ptr<const Atom>;
 
-// Far above what real shape arithmetic makes. It bounds the time and stack that any operation on a Dim takes.
-constexpr int64_t kMaxAtoms = 2000;
+// Far above what real shape arithmetic makes. They bound the time and the stack that an operation on a Dim takes.
+constexpr int64_t kMaxFactors = 2000;
+constexpr int64_t kMaxDepth = 1000;
+
+/// Mixes a value into a hash, with the finaliser of SplitMix64.
+void mix(uint64_t& hash, uint64_t value) {
+  hash = (hash + 0x9e3779b97f4a7c15) ^ value;
+  hash = (hash ^ (hash >> 30)) * 0xbf58476d1ce4e5b9;
+  hash = (hash ^ (hash >> 27)) * 0x94d049bb133111eb;
+  hash ^= hash >> 31;
+}
 
 template <typename Range, typename Compare>
 std::strong_ordering compare_lists(const Range& a, const Range& b, Compare compare) {
@@ -22,6 +31,7 @@ std::strong_ordering compare_lists(const Range& a, const Range& b, Compare compa
 std::strong_ordering compare_atoms(const AtomPtr& a, const AtomPtr& b) {
   if (a == b) return std::strong_ordering::equal;
   if (const auto order = std::tie(a->kind, a->name) <=> std::tie(b->kind, b->name); order != 0) return order;
+  if (a->is_large() || b->is_large()) return std::tie(a->tree_size, a->hash) <=> std::tie(b->tree_size, b->hash);
   return compare_lists(a->arguments, b->arguments, Polynomial::compare);
 }
 
@@ -61,20 +71,37 @@ Dim Polynomial::from(std::vector<Term> terms) {
     }
   }
   std::erase_if(merged.list, [](const Term& term) { return term.coefficient == 0; });
+  int64_t factors = 0;
   for (const Term& term : merged.list) {
     const Interval range = bounds_of(term);
     merged.bounds = {merged.bounds.low + range.low, merged.bounds.high + range.high};
-    for (const AtomPtr& factor : term.factors) {
-      ++merged.atoms;
-      for (const Dim& argument : factor->arguments) merged.atoms += argument.terms_ ? argument.terms_->atoms : 0;
-    }
+    factors += std::ssize(term.factors);
   }
-  if (merged.atoms > kMaxAtoms) throw over_limit("a size is given by a formula of more than {} parts", kMaxAtoms);
+  if (factors > kMaxFactors) throw over_limit("a size is given by a formula of more than {} parts", kMaxFactors);
   if (!merged.list.empty()) result.terms_ = std::make_shared<const Dim::Terms>(std::move(merged));
   return result;
 }
 
-Dim Polynomial::from(Atom atom) { return from({Term{1, {std::make_shared<const Atom>(std::move(atom))}}}); }
+Dim Polynomial::from(Atom atom) {
+  if (atom.arguments.empty()) atom.symbols.insert(atom.name);
+  mix(atom.hash, static_cast<uint64_t>(atom.kind));
+  mix(atom.hash, std::hash<std::string>()(atom.name));
+  for (const Dim& argument : atom.arguments) {
+    argument.collect_symbols(atom.symbols);
+    mix(atom.hash, argument.constant_);
+    for (const Term& term : terms(argument)) {
+      mix(atom.hash, term.coefficient);
+      for (const AtomPtr& factor : term.factors) {
+        mix(atom.hash, factor->hash);
+        atom.tree_size = std::min(atom.tree_size + factor->tree_size, Atom::kLarge);
+        atom.depth = std::max(atom.depth, factor->depth + 1);
+      }
+    }
+    mix(atom.hash, terms(argument).size());
+  }
+  if (atom.depth > kMaxDepth) throw over_limit("a size is given by a formula nested more than {} deep", kMaxDepth);
+  return from({Term{1, {std::make_shared<const Atom>(std::move(atom))}}});
+}
 
 std::vector<Term> Polynomial::all_terms(const Dim& dim) {
   std::vector<Term> list(terms(dim).begin(), terms(dim).end());

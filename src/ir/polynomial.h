@@ -25,6 +25,17 @@ struct Atom {
   std::string name;            ///< Of a symbol.
   std::vector<Dim> arguments;  ///< Two, for everything else.
   Interval bounds;
+
+  // Polynomial::from fills in the rest.
+  int64_t tree_size = 1;  ///< The atoms in its written form, counted until it is large.
+  int64_t depth = 1;
+  uint64_t hash = 0;
+  SymbolSet symbols;
+
+  /// Each block of a network may use the last one's size twice, which doubles the written form while memory grows by
+  /// one atom. So nothing walks a large atom as a tree: it is compared by its hash, and evaluated once.
+  static constexpr int64_t kLarge = 100;
+  bool is_large() const { return tree_size >= kLarge; }
 };
 
 struct Term {
@@ -35,7 +46,6 @@ struct Term {
 struct Dim::Terms {
   std::vector<Term> list;  ///< Sorted, highest degree first, without the constant term.
   Interval bounds;         ///< Without the constant term.
-  int64_t atoms;           ///< The size of the expression as a tree.
 };
 
 /// Takes a Dim apart and puts one together.
