@@ -68,7 +68,7 @@ Engine::Engine(const Blob& content, const std::string& path, EngineOptions optio
   const std::optional<std::vector<Type>> types = declared_types(inputs());
   if (!types) return;
   try {
-    general_ = build(*types, {});
+    general_ = build_general(*types);
     outputs_ = describe_outputs(std::move(outputs_), general_->graph);
   } catch (const NeedsExample&) {  // NOLINT(bugprone-empty-catch): the first run will be the example.
   }
@@ -90,6 +90,17 @@ std::shared_ptr<const Variant> Engine::build(const std::vector<Type>& types,
   const ProgramOptions runtime{make_backends(options_.backend), threads_, options_.plan_cache_capacity};
   return std::make_shared<Variant>(std::move(graph), std::move(specialization->assumptions), options_.optimize,
                                    runtime);
+}
+
+std::shared_ptr<const Variant> Engine::build_general(const std::vector<Type>& declared) const {
+  try {
+    return build(declared, {});
+  } catch (const Error& error) {
+    // The contradiction may come from one name on sizes that always differ.
+    const std::vector<Type> separate = without_shared_names(inputs(), declared);
+    if (error.kind() != ErrorKind::kInvalidModel || separate == declared) throw;
+    return build(separate, {});
+  }
 }
 
 std::shared_ptr<const Variant> Engine::variant_for(std::span<const Tensor* const> inputs) {

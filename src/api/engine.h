@@ -59,6 +59,7 @@ class Engine {
 
  private:
   std::shared_ptr<const Variant> build(const std::vector<Type>& types, std::span<const Tensor* const> example) const;
+  std::shared_ptr<const Variant> build_general(const std::vector<Type>& declared) const;
   std::shared_ptr<const Variant> variant_for(std::span<const Tensor* const> inputs);
 
   EngineOptions options_;

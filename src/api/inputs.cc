@@ -20,6 +20,8 @@ bool fits(const Shape& shape, IntSpan sizes) {
                             [](const Dim& dim, int64_t size) { return !dim.is_constant() || dim == size; });
 }
 
+Dim own_symbol(const Port& port, size_t axis) { return Dim::symbol(fmt::format("{}[{}]", port.name, axis)); }
+
 /// Names the usual mistakes.
 std::string_view hint(const Shape& expected, Ints sizes) {
   if (fits(expected, sizes)) return "";
@@ -101,6 +103,17 @@ std::optional<std::vector<Type>> declared_types(const std::vector<Port>& ports) 
   return types;
 }
 
+std::vector<Type> without_shared_names(const std::vector<Port>& ports, std::vector<Type> types) {
+  SymbolSet seen;
+  for (size_t i = 0; i < ports.size(); ++i) {
+    for (size_t axis = 0; axis < types[i].shape.size(); ++axis) {
+      Dim& size = types[i].shape[axis];
+      if (size.symbol_name() != nullptr && !seen.insert(*size.symbol_name()).second) size = own_symbol(ports[i], axis);
+    }
+  }
+  return types;
+}
+
 std::vector<Type> types_for(const std::vector<Port>& ports, std::span<const Tensor* const> tensors) {
   // Axes that share a name and a value keep sharing a symbol, since fusions need to know that they are equal.
   std::map<std::string_view, std::map<int64_t, Dim>> symbols;
@@ -110,7 +123,7 @@ std::vector<Type> types_for(const std::vector<Port>& ports, std::span<const Tens
     Shape& shape = types.emplace_back(Type{ports[i].dtype, {}}).shape;
     for (const int64_t size : tensors[i]->shape()) {
       const size_t axis = shape.size();
-      shape.push_back(Dim::symbol(fmt::format("{}[{}]", ports[i].name, axis)));
+      shape.push_back(own_symbol(ports[i], axis));
       if (!declared) continue;
       const Dim& named = (*declared)[axis];
       if (named.symbol_name() == nullptr) {

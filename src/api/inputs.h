@@ -23,6 +23,8 @@ std::string describe_size_conflict(const std::vector<Port>& ports, std::span<con
 
 /// The ports' types, if the rank of each is known.
 std::optional<std::vector<Type>> declared_types(const std::vector<Port>& ports);
+/// The types with a symbol of its own for each later use of a name.
+std::vector<Type> without_shared_names(const std::vector<Port>& ports, std::vector<Type> types);
 /// The most general types that these tensors have: the declared ones, with a new symbol for each size that the file
 /// lacks or that the tensors show to be misnamed.
 std::vector<Type> types_for(const std::vector<Port>& ports, std::span<const Tensor* const> tensors);

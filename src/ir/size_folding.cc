@@ -82,6 +82,13 @@ std::optional<Dim> fold(op::UnaryFn fn, DType dtype, const Dim& x) {
   }
 }
 
+/// A number that stands for "to the end" would become a coefficient, and overflow in the next sum.
+std::optional<Dim> choose(const Dim& condition, const Dim& a, const Dim& b) {
+  const auto is_endless = [](const Dim& x) { return provably_less(kMaxSize, x) || provably_less(x, -kMaxSize); };
+  if (!condition.is_constant() && (is_endless(a) || is_endless(b))) return std::nullopt;
+  return select(condition, a, b);
+}
+
 /// Calls `function` with one element of each input, broadcast to the result.
 template <typename Function>
 Folded map_elements(const Values& inputs, const Type& result, const Function& function) {
@@ -112,7 +119,7 @@ Folded fold_elements(const Op& op, const Values& in, const Type& result) {
           },
           [&](const op::Unary& unary) { return map([&](const Shape& x) { return fold(unary.fn, dtype, x[0]); }); },
           [&](const op::Binary& both) { return map([&](const Shape& x) { return fold(both.fn, dtype, x[0], x[1]); }); },
-          [&](const op::Select&) { return map([](const Shape& x) { return select(x[0], x[1], x[2]); }); },
+          [&](const op::Select&) { return map([](const Shape& x) { return choose(x[0], x[1], x[2]); }); },
           [&](const op::Cast& cast) {
             const bool to_truth = cast.to == DType::kBool && dtype != DType::kBool;
             return map([&](const Shape& x) { return to_truth ? 1 - is_equal(x[0], 0) : x[0]; });

@@ -92,7 +92,10 @@ Value* reshape_inferring(Builder& b, Value* x, Shape shape, bool zero_copies) {
 
 Value* reshape_inferring(Builder& b, Value* x, Value* shape, bool zero_copies) {
   shape = b.reshape(shape, {b.assume_constant(product(shape->shape()), "the rank of the new shape")});
-  if (shape->dependence() == Dependence::kNothing || shape->size(0) == 0 || known_sizes(shape)) {
+  const std::optional<Shape> formulas = known_sizes(shape);
+  const auto is_never_open = [&](const Dim& size) { return size.is_constant() || is_natural(b, size); };
+  if (shape->dependence() == Dependence::kNothing || shape->size(0) == 0 ||
+      (formulas && std::ranges::all_of(*formulas, is_never_open))) {
     return reshape_inferring(b, x, b.read_sizes(shape), zero_copies);
   }
   Shape sizes = b.read_sizes(resolve_sizes(b, x, b.cast(shape, DType::kI64), zero_copies), true);

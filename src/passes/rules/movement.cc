@@ -52,10 +52,18 @@ Rule merge_transposes() {
 Rule merge_slices() {
   const Capture x;
   const Capture first;
-  return {"merge-slices", node<op::Slice>({first.is(shared(node<op::Slice>({x})))}), [=](Builder& b, const Match& m) {
+  return {"merge-slices", node<op::Slice>({first.is(shared(node<op::Slice>({x})))}),
+          [=](Builder& b, const Match& m) -> Value* {
             const auto& inner = m.op<op::Slice>(first);
             op::Slice slice = m.op<op::Slice>();
             for (size_t axis = 0; axis < slice.steps.size(); ++axis) {
+              // Once merged, an index past the first slice's end would no longer be refused.
+              const Dim& room = inner.sizes[axis];
+              const Dim last = slice.starts[axis] + (slice.sizes[axis] - 1) * slice.steps[axis];
+              const bool inside = slice.steps[axis] > 0
+                                      ? provably_at_most(0, slice.starts[axis]) && provably_less(last, room)
+                                      : provably_at_most(0, last) && provably_less(slice.starts[axis], room);
+              if (!inside && room != m[x]->shape()[axis]) return nullptr;
               slice.starts[axis] = inner.starts[axis] + slice.starts[axis] * inner.steps[axis];
               slice.steps[axis] = checked_mul(slice.steps[axis], inner.steps[axis]);
             }
