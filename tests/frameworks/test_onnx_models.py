@@ -109,11 +109,10 @@ def test_whisper_encoder():
         {"features": (torch.zeros(2, 80, 3000), {0: "batch"})},
         ["states"],
     )
-    extract = transformers.WhisperFeatureExtractor()
-    time = np.arange(16000 * 30) / 16000
-    sounds = [np.sin(2 * np.pi * pitch * time * (1 + time / 30)) * np.sin(3 * time) for pitch in (220, 330)]
+    # On sustained tones it amplifies rounding so much that PyTorch's own float32 is up to 5e-4 from its float64. On
+    # noise the two agree to 1e-5, so a difference means a fault.
     for batch in (1, 2):
-        features = extract(sounds[:batch], sampling_rate=16000, return_tensors="np").input_features
+        features = np.random.default_rng(batch).standard_normal((batch, 80, 3000), np.float32)
         (states,) = run_and_compare(engine, session, {"features": features})
         assert states.shape == (batch, 1500, 384)
 
