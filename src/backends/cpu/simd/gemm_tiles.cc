@@ -48,7 +48,7 @@ struct Tile {
     return Ragged && v == Vectors - 1 ? load_first(row + (v * kLanes), tail) : load(row + (v * kLanes));
   }
 
-  HWY_INLINE void clear() {
+  HWY_INLINE Tile() {
     STRETTO_UNROLL
     for (int r = 0; r < Rows; ++r) {
       STRETTO_UNROLL
@@ -120,7 +120,6 @@ HWY_INLINE void multiply_tile(const PanelProduct& p, int64_t first_row, Prefetch
   STRETTO_UNROLL
   for (int r = 0; r < Rows; ++r) rows[r] = p.rows[first_row + r];
   Tile<Rows, Vectors> tile;
-  tile.clear();
   const float* panel = p.panel;
   for (const Segment& segment : p.segments) {
     int64_t k = segment.offset;
