@@ -68,8 +68,8 @@ test-sanitizers: build-all ## Run the C++ tests and the command's under the addr
 
 test-threads: packages-build packages-test ## Run the concurrency tests under ThreadSanitizer
 	$(call configure,$(BUILD)/thread,-DSTRETTO_BUILD_TESTS=ON -DSTRETTO_BUILD_CLI=OFF -DSTRETTO_SANITIZE=thread)
-	$(call compile,$(BUILD)/thread)
-	GTEST_FILTER='*Concurren*' $(CTEST) $(BUILD)/thread
+	$(call compile,$(BUILD)/thread,api_test runtime_test)
+	GTEST_FILTER='*Concurren*' $(CTEST) $(BUILD)/thread --tests-regex '^(api|runtime)$$'
 
 test-emulated: build-all packages-emulation ## Run the C++ tests on emulated x86-64 CPUs without SSE4 and without AVX
 ifeq ($(shell uname -m),x86_64)

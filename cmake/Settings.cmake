@@ -31,7 +31,8 @@ if(STRETTO_WERROR)
   add_compile_options(-Werror)
 endif()
 if(STRETTO_SANITIZE)
-  add_compile_options(-fsanitize=${STRETTO_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  # Optimising instrumented code takes longer than the tests would gain.
+  add_compile_options(-O0 -fsanitize=${STRETTO_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${STRETTO_SANITIZE})
 endif()
 

@@ -36,9 +36,9 @@ void run(const op::Reduce& op, Tensors in, Tensors out) {
     for_each_offset(in[0].shape(), broadcast_strides(out[0].shape(), in[0].rank()), [&](int64_t i, int64_t target) {
       result[target] = scalar::apply(combiner(op.fn), result[target], x[i]);
     });
-    const auto count = static_cast<T>(in[0].count() / out[0].count());
+    const int64_t count = in[0].count() / out[0].count();
     if (op.fn == ReduceFn::kMean && (count != 0 || is_float(in[0].dtype()))) {
-      for (T& value : result) value /= count;
+      for (T& value : result) value /= static_cast<T>(count);
     }
     out[0].assign(result);
   });
