@@ -9,11 +9,11 @@ else()
   target_compile_definitions(stretto_cpu PRIVATE HWY_COMPILE_ONLY_STATIC)
 endif()
 
-# Plain loops over every element type, which are left to the compiler to vectorise.
-set_source_files_properties(strided_copy.cc top_k.cc typed_folds.cc typed_rows.cc
-  PROPERTIES COMPILE_OPTIONS $<$<AND:$<CONFIG:Release>,$<NOT:$<BOOL:${STRETTO_SANITIZE}>>>:-O3>)
-
-if(STRETTO_SANITIZE MATCHES "address")
+if(NOT STRETTO_SANITIZE)
+  # Plain loops over every element type, which are left to the compiler to vectorise.
+  set_source_files_properties(strided_copy.cc top_k.cc typed_folds.cc typed_rows.cc
+    PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+elseif(STRETTO_SANITIZE MATCHES "address")
   # The operator tests would crawl through vector code that is not optimised at all.
   target_compile_options(stretto_cpu PRIVATE -Og)
 endif()
