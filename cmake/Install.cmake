@@ -1,7 +1,5 @@
 # What `cmake --install` puts in place: the library, its headers, its CMake package and the command.
 
-include(GNUInstallDirs)
-
 install(TARGETS stretto EXPORT Stretto INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/stretto TYPE INCLUDE)
 install(EXPORT Stretto NAMESPACE Stretto:: FILE StrettoConfig.cmake DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/Stretto)

@@ -6,6 +6,8 @@ endif()
 # The kernels are vectorised and unrolled by hand, so -O3 would only lengthen the build.
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 
+include(GNUInstallDirs)
+
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
@@ -44,4 +46,35 @@ function(stretto_part name)
   add_library(stretto_${name} STATIC ${sources})
   target_include_directories(stretto_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(stretto_${name} PUBLIC ${part_USES} PRIVATE ${part_PRIVATE})
+endfunction()
+
+# stretto_companion(TARGET): a module or program that the library opens at run time, and so must lie beside it.
+function(stretto_companion target)
+  set_target_properties(${target} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+                                             RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+  set_property(GLOBAL APPEND PROPERTY STRETTO_COMPANIONS ${target})
+  if(SKBUILD)
+    install(TARGETS ${target} DESTINATION stretto COMPONENT python)
+  else()
+    install(TARGETS ${target} DESTINATION ${CMAKE_INSTALL_LIBDIR})
+  endif()
+  if(STRETTO_BUILD_TESTS)
+    # A test program holds the library's code itself, and so looks beside itself.
+    add_custom_command(TARGET ${target} POST_BUILD
+                       COMMAND ${CMAKE_COMMAND} -E create_symlink ../$<TARGET_FILE_NAME:${target}>
+                               ${PROJECT_BINARY_DIR}/tests/$<TARGET_FILE_NAME:${target}>)
+  endif()
+endfunction()
+
+# stretto_gpu_module(NAME libraries...): libstretto_NAME.so, made of every source in the calling folder. The static
+# library stretto_NAME holds the same code, for tests.
+function(stretto_gpu_module name)
+  stretto_part(${name} USES stretto_runtime ${ARGN})
+  target_compile_definitions(stretto_${name} PRIVATE STRETTO_VERSION="${PROJECT_VERSION}")
+  add_library(stretto_${name}_module MODULE $<TARGET_OBJECTS:stretto_${name}>)
+  target_link_libraries(stretto_${name}_module PRIVATE stretto_runtime ${ARGN})
+  target_link_options(stretto_${name}_module PRIVATE LINKER:-z,defs
+                      LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/backends/gpu/exports.map)
+  set_target_properties(stretto_${name}_module PROPERTIES OUTPUT_NAME stretto_${name} LINKER_LANGUAGE CXX)
+  stretto_companion(stretto_${name}_module)
 endfunction()

@@ -6,3 +6,7 @@ target_link_libraries(stretto PRIVATE stretto_backends stretto_formats stretto_p
 # Only the C interface is exported. The library stays loaded, since its worker threads outlive every engine.
 target_link_options(stretto PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:-z,nodelete)
 set_target_properties(stretto PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+get_property(companions GLOBAL PROPERTY STRETTO_COMPANIONS)
+if(companions)
+  add_dependencies(stretto ${companions})
+endif()

@@ -44,6 +44,11 @@ const std::vector<std::string>& backend_names() {
   return kNames;
 }
 
+const std::vector<DeviceDescription>& device_descriptions() {
+  static const std::vector<DeviceDescription> kDevices;
+  return kDevices;
+}
+
 std::vector<BackendChoice> backend_choices() {
   std::vector<BackendChoice> choices;
   for (const Registration& backend : kBackends) {

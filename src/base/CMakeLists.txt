@@ -1,1 +1,1 @@
-stretto_part(base USES fmt::fmt Threads::Threads)
+stretto_part(base USES fmt::fmt Threads::Threads PRIVATE ${CMAKE_DL_LIBS})

@@ -42,6 +42,12 @@ Tensor Tensor::zeros(DType dtype, Ints shape) {
   return tensor;
 }
 
+Tensor Tensor::on_device(DType dtype, Ints shape, std::shared_ptr<std::byte> data) {
+  Tensor tensor(dtype, std::move(shape), std::move(data));
+  tensor.on_device_ = true;
+  return tensor;
+}
+
 Tensor Tensor::borrow(DType dtype, Ints shape, const void* data) {
   auto* bytes = static_cast<std::byte*>(const_cast<void*>(data));
   return {dtype, std::move(shape), std::shared_ptr<std::byte>(std::shared_ptr<void>(), bytes)};
@@ -83,6 +89,7 @@ template void Tensor::assign(const std::vector<uint64_t>&) const;
 Tensor Tensor::reshaped(Ints shape) const {
   Tensor result(dtype_, std::move(shape), data_);
   if (result.count_ != count_) throw invalid("cannot reshape {} to {}", to_string(shape_), to_string(result.shape_));
+  result.on_device_ = on_device_;
   return result;
 }
 

@@ -27,6 +27,8 @@ class Tensor {
   static Tensor zeros(DType dtype, Ints shape);
   /// A view of memory that the caller keeps alive.
   static Tensor borrow(DType dtype, Ints shape, const void* data);
+  /// A tensor in a device's memory. Host code may pass its address along, but must not read through it.
+  static Tensor on_device(DType dtype, Ints shape, std::shared_ptr<std::byte> data);
   /// Converts `values` to `dtype`. T is float, double, int64_t or uint64_t.
   template <typename T>
   static Tensor of(DType dtype, Ints shape, const std::vector<T>& values) {
@@ -42,6 +44,7 @@ class Tensor {
   int64_t count() const { return count_; }
   int64_t byte_size() const { return count_ * size_of(dtype_); }
 
+  bool is_on_device() const { return on_device_; }
   const std::byte* bytes() const { return data_.get(); }
   /// Only for whoever made the tensor and has yet to hand it on.
   std::byte* mutable_bytes() const { return data_.get(); }
@@ -66,6 +69,7 @@ class Tensor {
   Tensor(DType dtype, Ints shape, std::shared_ptr<std::byte> data);
 
   DType dtype_ = DType::kF32;
+  bool on_device_ = false;
   Ints shape_;
   int64_t count_ = -1;
   std::shared_ptr<std::byte> data_;

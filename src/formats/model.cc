@@ -5,7 +5,10 @@
 
 #include "base/error.h"
 #include "formats/foreign.h"
+#include "formats/keras/keras.h"
 #include "formats/onnx/onnx.h"
+#include "formats/tensorflow/tensorflow.h"
+#include "formats/torch/torch.h"
 
 namespace stretto {
 namespace {
@@ -17,6 +20,9 @@ struct Format {
 };
 
 constexpr std::array kFormats{
+    Format{torch::recognizes, torch::open},
+    Format{keras::recognizes, keras::open},
+    Format{tensorflow::recognizes, tensorflow::open},
     Format{onnx::recognizes, onnx::open},
 };
 

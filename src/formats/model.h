@@ -22,6 +22,8 @@ struct ImportOptions {
   /// Sizes that replace the file's, by input. -1 leaves an axis free.
   std::map<std::string, Ints, std::less<>> shapes;
   CustomFactories operators;
+  /// Which of a SavedModel's signatures to run; empty for its default. Other formats refuse one.
+  std::string signature;
 };
 
 /// An input or output as the file declares it. A free size is a lone symbol.
@@ -29,6 +31,14 @@ struct Port {
   std::string name;
   DType dtype = DType::kF32;
   std::optional<Shape> shape;  ///< None where the rank is not recorded.
+  /// False where the file does not record the type. An input then takes any, and `dtype` is only a guess.
+  bool typed = true;
+};
+
+/// A value that lasts from one run to the next. Each clone has its own.
+struct Variable {
+  Port port;  ///< Without a shape or a type where a run may change them.
+  Tensor initial;
 };
 
 using Metadata = std::vector<std::pair<std::string, std::string>>;
@@ -41,9 +51,12 @@ class Model {
   virtual const std::vector<Port>& inputs() const = 0;
   virtual const std::vector<Port>& outputs() const = 0;
   virtual const Metadata& metadata() const = 0;
+  /// Only those that a run may assign; the others are constants.
+  virtual std::vector<Variable> variables() const { return {}; }
 
   /// Builds the graph for inputs of these types, which are in the order of `inputs()`. It may be called any number of
   /// times. Throws NeedsExample where it must assume something and `specialization` holds no example.
+  /// The variables follow the inputs, here and in the graph, and their new values follow the graph's outputs.
   virtual Graph build(const std::vector<Type>& inputs, const std::shared_ptr<Specialization>& specialization) const = 0;
 };
 

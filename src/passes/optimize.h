@@ -16,6 +16,8 @@ struct OptimizeOptions {
   /// If not empty, receives the graph's text form at the start, and after each rule that changes it. Each of
   /// those graphs is also verified.
   std::string dump_directory;
+  /// With a 16-bit type, products and what follows them are stored in that type.
+  DType precision = DType::kF32;
 };
 
 /// How often each rule applied, by name.

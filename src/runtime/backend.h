@@ -8,17 +8,22 @@
 #include <string>
 #include <string_view>
 
+#include "base/error.h"
 #include "ir/graph.h"
+#include "runtime/device.h"
 #include "runtime/team.h"
 
 namespace stretto {
 
 /// The memory of one execution of a call. Outputs overlap nothing else, and start uninitialised.
+/// A device's kernels get addresses in its memory, each aligned to kDeviceAlignment, and only queue their work.
 struct Frame {
   std::span<void* const> inputs;
   std::span<void* const> outputs;
   std::byte* scratch;  ///< `Call::scratch_bytes` of it, aligned to kAlignment.
   Team& team;
+  Stream* stream = nullptr;  ///< For a device's kernels.
+  void* fault = nullptr;     ///< A Fault of zeros on the device, if the call has `explain`.
 
   /// Null for an absent input.
   template <typename T = float>
@@ -36,6 +41,8 @@ struct Call {
   std::string_view name;
   std::function<void(const Frame&)> run;
   int64_t scratch_bytes = 0;
+  /// For a device's call that checks its data: the error for the fault that it has reported.
+  std::function<Error(const Fault&)> explain;
 };
 
 /// A node at known sizes. Its shape rule has passed, and at least one output is not empty; inputs may be.
@@ -59,6 +66,8 @@ struct Kernel {
   /// The inputs that the kernel has packed already or reads bytewise. Any other constant that is misaligned in its
   /// file is copied.
   Ints any_alignment;
+  /// The constants that a device's kernel uploads itself, in a layout of its own. A frame has null for them.
+  Ints packed;
 };
 
 class Backend {
@@ -69,6 +78,11 @@ class Backend {
   /// The node's kernel, or nothing if this back end does not take it. Constants, reshapes and dynamic nodes are the
   /// runtime's own business. Calls do not overlap.
   virtual std::optional<Kernel> lower(const Node& node) = 0;
+
+  /// Where the kernels run; null for the host.
+  virtual std::shared_ptr<Device> device() const { return nullptr; }
+  /// What has gone wrong so far without stopping anything, such as a library's kernel that had to be dropped.
+  virtual std::vector<std::string> warnings() const { return {}; }
 };
 
 }  // namespace stretto

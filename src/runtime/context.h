@@ -5,6 +5,7 @@
 #include <mutex>
 #include <vector>
 
+#include "runtime/device.h"
 #include "runtime/team.h"
 
 namespace stretto {
@@ -48,7 +49,9 @@ class ContextPool {
 struct Execution {
   Context& context;
   Team& team;
-  Profile* profile = nullptr;  ///< Receives each node's time, unless null.
+  Profile* profile = nullptr;   ///< Receives each node's time, unless null.
+  CallersStream stream;         ///< Where a device's work is queued, in place of the context's own stream.
+  bool device_outputs = false;  ///< Whether the outputs that the run allocates lie on the device.
 };
 
 }  // namespace stretto

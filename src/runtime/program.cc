@@ -81,6 +81,15 @@ std::shared_ptr<const Plan> Program::plan_for(size_t stage, std::span<const Tens
   return plans.insert(key, make_plan(schedule_.stages[stage], inputs, bindings, options_.threads));
 }
 
+void Program::prepare(std::span<const Tensor* const> inputs) const {
+  Bindings bindings;
+  bind_inputs(graph_, inputs, bindings);
+  std::vector<const Tensor*> operands;
+  for (const int64_t number : schedule_.stages[0].input_registers) operands.push_back(inputs[number]);
+  Context context;
+  plan_for(0, operands, bindings, context);
+}
+
 void Program::run(std::span<const Tensor* const> inputs, std::span<Tensor> outputs, const Execution& execution,
                   Bindings bindings) const {
   bind_inputs(graph_, inputs, bindings);

@@ -29,8 +29,12 @@ class Program {
   /// itself does the work.
   void for_each_node(const std::function<void(const Node&, const Backend*)>& visit) const;
 
+  /// Makes the first plan for inputs of these types and shapes, so that the first run need not.
+  void prepare(std::span<const Tensor* const> inputs) const;
+
   /// `outputs` has an entry for each output. An empty one receives a tensor that shares memory with nothing else. Any
   /// other is filled in place, and must have the result's type and shape. A subgraph is given the outer `bindings`.
+  /// Where the first back end has a device, any of the tensors may lie on it. All its work has ended on return.
   void run(std::span<const Tensor* const> inputs, std::span<Tensor> outputs, const Execution& execution,
            Bindings bindings = {}) const;
 

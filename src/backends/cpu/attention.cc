@@ -155,9 +155,9 @@ class Attention {
 
 }  // namespace
 
-MaybeKernel lower(const op::Attention& /*op*/, const Node& node, Device& device) {
+MaybeKernel lower(const op::Attention& /*op*/, const Node& node, Machine& machine) {
   if (!is_f32(node)) return std::nullopt;
-  return Kernel{[isa = device.isa](const Site& site) -> Call {
+  return Kernel{[isa = machine.isa](const Site& site) -> Call {
     Scratch scratch;
     Attention run(isa, site, scratch);
     return {"attention", std::move(run), scratch.bytes()};

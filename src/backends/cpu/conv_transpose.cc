@@ -238,9 +238,10 @@ Call plan_dense(Isa isa, WeightCache* cache, const Site& site) {
 
 }  // namespace
 
-MaybeKernel lower(const op::ConvTranspose& op, const Node& node, Device& device) {
+MaybeKernel lower(const op::ConvTranspose& op, const Node& node, Machine& machine) {
   if (!is_f32(node)) return std::nullopt;
-  const auto plan = [groups = op.groups, isa = device.isa, cache = device.cache_for(node, kWeights)](const Site& site) {
+  const auto plan = [groups = op.groups, isa = machine.isa,
+                     cache = machine.cache_for(node, kWeights)](const Site& site) {
     const Ints& weights = site.inputs[kWeights].shape();
     return (weights[0] == groups && weights[1] == 1 ? plan_depthwise : plan_dense)(isa, cache, site);
   };

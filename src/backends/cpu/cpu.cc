@@ -7,21 +7,21 @@ namespace {
 
 class CpuBackend final : public Backend {
  public:
-  explicit CpuBackend(cpu::Isa isa) : device_{isa, {}} {}
+  explicit CpuBackend(cpu::Isa isa) : machine_{isa, {}} {}
 
   std::string_view name() const override { return "cpu"; }
 
   std::optional<Kernel> lower(const Node& node) override {
     return std::visit(
         [&](const auto& op) -> std::optional<Kernel> {
-          if constexpr (requires { cpu::lower(op, node, device_); }) return cpu::lower(op, node, device_);
+          if constexpr (requires { cpu::lower(op, node, machine_); }) return cpu::lower(op, node, machine_);
           return std::nullopt;
         },
         node.op());
   }
 
  private:
-  cpu::Device device_;
+  cpu::Machine machine_;
 };
 
 }  // namespace

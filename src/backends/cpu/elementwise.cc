@@ -134,28 +134,28 @@ Step make_step(Isa isa, const op::Binary& binary, DType dtype, Ints operands) {
 
 }  // namespace
 
-MaybeKernel lower(const op::Unary& op, const Node& node, Device& device) {
-  return elementwise("unary", {make_step(device.isa, op, node.input(0)->dtype(), {0})});
+MaybeKernel lower(const op::Unary& op, const Node& node, Machine& machine) {
+  return elementwise("unary", {make_step(machine.isa, op, node.input(0)->dtype(), {0})});
 }
 
-MaybeKernel lower(const op::Binary& op, const Node& node, Device& device) {
-  return elementwise("binary", {make_step(device.isa, op, node.input(0)->dtype(), {0, 1})});
+MaybeKernel lower(const op::Binary& op, const Node& node, Machine& machine) {
+  return elementwise("binary", {make_step(machine.isa, op, node.input(0)->dtype(), {0, 1})});
 }
 
-MaybeKernel lower(const op::Select& /*op*/, const Node& node, Device& /*device*/) {
+MaybeKernel lower(const op::Select& /*op*/, const Node& node, Machine& /*machine*/) {
   return elementwise("select", {{select_row(node.output()->dtype()), {}, {0, 1, 2}}});
 }
 
-MaybeKernel lower(const op::Cast& op, const Node& node, Device& /*device*/) {
+MaybeKernel lower(const op::Cast& op, const Node& node, Machine& /*machine*/) {
   return elementwise("cast", {{cast_row(node.input(0)->dtype(), op.to), {}, {0}}});
 }
 
-MaybeKernel lower(const op::Chain& op, const Node& node, Device& device) {
+MaybeKernel lower(const op::Chain& op, const Node& node, Machine& machine) {
   if (!is_f32(node)) return std::nullopt;
   std::vector<Step> steps;
   for (const op::Chain::Step& step : op.steps) {
-    steps.push_back(
-        std::visit([&](const auto& kind) { return make_step(device.isa, kind, DType::kF32, step.operands); }, step.op));
+    steps.push_back(std::visit(
+        [&](const auto& kind) { return make_step(machine.isa, kind, DType::kF32, step.operands); }, step.op));
   }
   return elementwise("chain", std::move(steps));
 }

@@ -60,7 +60,7 @@ struct GatherPlanner {
 
 }  // namespace
 
-MaybeKernel lower(const op::Gather& op, const Node& /*node*/, Device& /*device*/) {
+MaybeKernel lower(const op::Gather& op, const Node& /*node*/, Machine& /*machine*/) {
   const auto plan = [axis = op.axis](const Site& site) -> Call {
     const IntSpan sizes = site.inputs[0].shape();
     const GatherShape shape{product(sizes.first(axis)), sizes[axis], site.inputs[1].count(),
@@ -72,11 +72,11 @@ MaybeKernel lower(const op::Gather& op, const Node& /*node*/, Device& /*device*/
   return Kernel{plan, {0}};
 }
 
-MaybeKernel lower(const op::GatherElements& op, const Node& /*node*/, Device& /*device*/) {
+MaybeKernel lower(const op::GatherElements& op, const Node& /*node*/, Machine& /*machine*/) {
   return walking_kernel<ElementWalk>(op.axis, GatherPlanner());
 }
 
-MaybeKernel lower(const op::GatherNd& op, const Node& /*node*/, Device& /*device*/) {
+MaybeKernel lower(const op::GatherNd& op, const Node& /*node*/, Machine& /*machine*/) {
   return walking_kernel<RowWalk>(op.batch_rank, GatherPlanner());
 }
 

@@ -119,9 +119,9 @@ class GroupNormalizer {
 
 }  // namespace
 
-MaybeKernel lower(const op::GroupNorm& /*op*/, const Node& node, Device& device) {
+MaybeKernel lower(const op::GroupNorm& /*op*/, const Node& node, Machine& machine) {
   if (!is_f32(node)) return std::nullopt;
-  return Kernel{[isa = device.isa](const Site& site) -> Call {
+  return Kernel{[isa = machine.isa](const Site& site) -> Call {
     Scratch scratch;
     const GroupNormalizer normalizer(isa, site, scratch);
     return {"group_norm", [normalizer](const Frame& frame) { normalizer.run(frame); }, scratch.bytes()};

@@ -12,7 +12,7 @@
 namespace stretto::cpu {
 
 /// What all kernels of one engine share. It outlives them.
-struct Device {
+struct Machine {
   Isa isa;
   WeightCache weights;
 
@@ -27,79 +27,79 @@ inline bool is_f32(const Node& node) { return node.input(0)->dtype() == DType::k
 using MaybeKernel = std::optional<Kernel>;
 
 // sources.cc
-MaybeKernel lower(const op::Sizes& op, const Node& node, Device& device);
-MaybeKernel lower(const op::Iota& op, const Node& node, Device& device);
+MaybeKernel lower(const op::Sizes& op, const Node& node, Machine& machine);
+MaybeKernel lower(const op::Iota& op, const Node& node, Machine& machine);
 
 // elementwise.cc
-MaybeKernel lower(const op::Unary& op, const Node& node, Device& device);
-MaybeKernel lower(const op::Binary& op, const Node& node, Device& device);
-MaybeKernel lower(const op::Select& op, const Node& node, Device& device);
-MaybeKernel lower(const op::Cast& op, const Node& node, Device& device);
-MaybeKernel lower(const op::Chain& op, const Node& node, Device& device);
+MaybeKernel lower(const op::Unary& op, const Node& node, Machine& machine);
+MaybeKernel lower(const op::Binary& op, const Node& node, Machine& machine);
+MaybeKernel lower(const op::Select& op, const Node& node, Machine& machine);
+MaybeKernel lower(const op::Cast& op, const Node& node, Machine& machine);
+MaybeKernel lower(const op::Chain& op, const Node& node, Machine& machine);
 
 // movement.cc
-MaybeKernel lower(const op::Bitcast& op, const Node& node, Device& device);
-MaybeKernel lower(const op::Transpose& op, const Node& node, Device& device);
-MaybeKernel lower(const op::Slice& op, const Node& node, Device& device);
-MaybeKernel lower(const op::Expand& op, const Node& node, Device& device);
-MaybeKernel lower(const op::Concat& op, const Node& node, Device& device);
+MaybeKernel lower(const op::Bitcast& op, const Node& node, Machine& machine);
+MaybeKernel lower(const op::Transpose& op, const Node& node, Machine& machine);
+MaybeKernel lower(const op::Slice& op, const Node& node, Machine& machine);
+MaybeKernel lower(const op::Expand& op, const Node& node, Machine& machine);
+MaybeKernel lower(const op::Concat& op, const Node& node, Machine& machine);
 
 // pad.cc
-MaybeKernel lower(const op::Pad& op, const Node& node, Device& device);
+MaybeKernel lower(const op::Pad& op, const Node& node, Machine& machine);
 
 // gather.cc
-MaybeKernel lower(const op::Gather& op, const Node& node, Device& device);
-MaybeKernel lower(const op::GatherElements& op, const Node& node, Device& device);
-MaybeKernel lower(const op::GatherNd& op, const Node& node, Device& device);
+MaybeKernel lower(const op::Gather& op, const Node& node, Machine& machine);
+MaybeKernel lower(const op::GatherElements& op, const Node& node, Machine& machine);
+MaybeKernel lower(const op::GatherNd& op, const Node& node, Machine& machine);
 
 // scatter.cc
-MaybeKernel lower(const op::ScatterElements& op, const Node& node, Device& device);
-MaybeKernel lower(const op::ScatterNd& op, const Node& node, Device& device);
+MaybeKernel lower(const op::ScatterElements& op, const Node& node, Machine& machine);
+MaybeKernel lower(const op::ScatterNd& op, const Node& node, Machine& machine);
 
 // non_zero.cc
-MaybeKernel lower(const op::NonZero& op, const Node& node, Device& device);
+MaybeKernel lower(const op::NonZero& op, const Node& node, Machine& machine);
 
 // reduce.cc
-MaybeKernel lower(const op::Reduce& op, const Node& node, Device& device);
-MaybeKernel lower(const op::Cumulative& op, const Node& node, Device& device);
+MaybeKernel lower(const op::Reduce& op, const Node& node, Machine& machine);
+MaybeKernel lower(const op::Cumulative& op, const Node& node, Machine& machine);
 
 // top_k.cc
-MaybeKernel lower(const op::TopK& op, const Node& node, Device& device);
+MaybeKernel lower(const op::TopK& op, const Node& node, Machine& machine);
 
 // normalize.cc
-MaybeKernel lower(const op::Softmax& op, const Node& node, Device& device);
-MaybeKernel lower(const op::LayerNorm& op, const Node& node, Device& device);
+MaybeKernel lower(const op::Softmax& op, const Node& node, Machine& machine);
+MaybeKernel lower(const op::LayerNorm& op, const Node& node, Machine& machine);
 
 // group_norm.cc
-MaybeKernel lower(const op::GroupNorm& op, const Node& node, Device& device);
+MaybeKernel lower(const op::GroupNorm& op, const Node& node, Machine& machine);
 
 // matmul.cc
-MaybeKernel lower(const op::MatMul& op, const Node& node, Device& device);
+MaybeKernel lower(const op::MatMul& op, const Node& node, Machine& machine);
 
 // conv.cc
-MaybeKernel lower(const op::Conv& op, const Node& node, Device& device);
+MaybeKernel lower(const op::Conv& op, const Node& node, Machine& machine);
 
 // conv_transpose.cc
-MaybeKernel lower(const op::ConvTranspose& op, const Node& node, Device& device);
+MaybeKernel lower(const op::ConvTranspose& op, const Node& node, Machine& machine);
 
 // pool.cc
-MaybeKernel lower(const op::Pool& op, const Node& node, Device& device);
+MaybeKernel lower(const op::Pool& op, const Node& node, Machine& machine);
 
 // attention.cc
-MaybeKernel lower(const op::Attention& op, const Node& node, Device& device);
+MaybeKernel lower(const op::Attention& op, const Node& node, Machine& machine);
 
 // recurrent.cc
-MaybeKernel lower(const op::Recurrent& op, const Node& node, Device& device);
+MaybeKernel lower(const op::Recurrent& op, const Node& node, Machine& machine);
 
 // resize.cc
-MaybeKernel lower(const op::Resize& op, const Node& node, Device& device);
+MaybeKernel lower(const op::Resize& op, const Node& node, Machine& machine);
 
 // sample.cc
-MaybeKernel lower(const op::GridSample& op, const Node& node, Device& device);
-MaybeKernel lower(const op::RoiAlign& op, const Node& node, Device& device);
-MaybeKernel lower(const op::EmbeddingBag& op, const Node& node, Device& device);
+MaybeKernel lower(const op::GridSample& op, const Node& node, Machine& machine);
+MaybeKernel lower(const op::RoiAlign& op, const Node& node, Machine& machine);
+MaybeKernel lower(const op::EmbeddingBag& op, const Node& node, Machine& machine);
 
 // nms.cc
-MaybeKernel lower(const op::Nms& op, const Node& node, Device& device);
+MaybeKernel lower(const op::Nms& op, const Node& node, Machine& machine);
 
 }  // namespace stretto::cpu

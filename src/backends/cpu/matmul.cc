@@ -54,9 +54,9 @@ Call plan_matmul(Isa isa, WeightCache* cache, const Site& site) {
 
 }  // namespace
 
-MaybeKernel lower(const op::MatMul& /*op*/, const Node& node, Device& device) {
+MaybeKernel lower(const op::MatMul& /*op*/, const Node& node, Machine& machine) {
   if (!is_f32(node)) return std::nullopt;
-  return Kernel{[isa = device.isa, cache = device.cache_for(node, kWeights)](const Site& site) {
+  return Kernel{[isa = machine.isa, cache = machine.cache_for(node, kWeights)](const Site& site) {
                   return plan_matmul(isa, cache, site);
                 },
                 {kWeights}};

@@ -17,18 +17,18 @@ Kernel copy_view(std::string_view name, Isa isa, Layout (*view)(const Site&)) {
 
 }  // namespace
 
-MaybeKernel lower(const op::Bitcast& /*op*/, const Node& /*node*/, Device& device) {
-  return copy_view("copy", device.isa, [](const Site& site) { return Layout{dense_strides(site.inputs[0].shape())}; });
+MaybeKernel lower(const op::Bitcast& /*op*/, const Node& /*node*/, Machine& machine) {
+  return copy_view("copy", machine.isa, [](const Site& site) { return Layout{dense_strides(site.inputs[0].shape())}; });
 }
 
-MaybeKernel lower(const op::Transpose& /*op*/, const Node& /*node*/, Device& device) {
-  return copy_view("transpose", device.isa, [](const Site& site) {
+MaybeKernel lower(const op::Transpose& /*op*/, const Node& /*node*/, Machine& machine) {
+  return copy_view("transpose", machine.isa, [](const Site& site) {
     return Layout{permute(dense_strides(site.inputs[0].shape()), site.as<op::Transpose>().order)};
   });
 }
 
-MaybeKernel lower(const op::Slice& /*op*/, const Node& /*node*/, Device& device) {
-  return copy_view("slice", device.isa, [](const Site& site) {
+MaybeKernel lower(const op::Slice& /*op*/, const Node& /*node*/, Machine& machine) {
+  return copy_view("slice", machine.isa, [](const Site& site) {
     const auto& slice = site.as<op::Slice>();
     Layout view{dense_strides(site.inputs[0].shape())};
     for (size_t axis = 0; axis < view.strides.size(); ++axis) {
@@ -39,14 +39,14 @@ MaybeKernel lower(const op::Slice& /*op*/, const Node& /*node*/, Device& device)
   });
 }
 
-MaybeKernel lower(const op::Expand& /*op*/, const Node& /*node*/, Device& device) {
-  return copy_view("expand", device.isa, [](const Site& site) {
+MaybeKernel lower(const op::Expand& /*op*/, const Node& /*node*/, Machine& machine) {
+  return copy_view("expand", machine.isa, [](const Site& site) {
     return Layout{broadcast_strides(site.inputs[0].shape(), site.outputs[0].rank())};
   });
 }
 
-MaybeKernel lower(const op::Concat& op, const Node& node, Device& device) {
-  const auto plan = [axis = op.axis, isa = device.isa](const Site& site) -> Call {
+MaybeKernel lower(const op::Concat& op, const Node& node, Machine& machine) {
+  const auto plan = [axis = op.axis, isa = machine.isa](const Site& site) -> Call {
     Layout place{dense_strides(site.outputs[0].shape())};
     std::vector<StridedCopy> copies;
     for (const Tensor& part : site.inputs) {

@@ -182,8 +182,8 @@ class Suppressor {
 
 }  // namespace
 
-MaybeKernel lower(const op::Nms& /*op*/, const Node& /*node*/, Device& device) {
-  return Kernel{[isa = device.isa](const Site& site) -> Call {
+MaybeKernel lower(const op::Nms& /*op*/, const Node& /*node*/, Machine& machine) {
+  return Kernel{[isa = machine.isa](const Site& site) -> Call {
     Scratch scratch;
     const Suppressor suppressor(isa, site, scratch);
     return {"nms", [suppressor](const Frame& frame) { suppressor.run(frame); }, scratch.bytes()};

@@ -51,7 +51,7 @@ void find_positions(const std::byte* mask, IntSpan shape, int64_t expected, int6
 
 }  // namespace
 
-MaybeKernel lower(const op::NonZero& /*op*/, const Node& /*node*/, Device& /*device*/) {
+MaybeKernel lower(const op::NonZero& /*op*/, const Node& /*node*/, Machine& /*machine*/) {
   return Kernel{[](const Site& site) -> Call {
     return {"non_zero", [shape = site.inputs[0].shape(), expected = site.outputs[0].shape()[0]](const Frame& frame) {
               find_positions(frame.input<std::byte>(0), shape, expected, frame.output<int64_t>());

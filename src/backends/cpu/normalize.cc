@@ -64,14 +64,14 @@ Call plan_softmax(Isa isa, const Site& site) {
 
 }  // namespace
 
-MaybeKernel lower(const op::Softmax& /*op*/, const Node& node, Device& device) {
+MaybeKernel lower(const op::Softmax& /*op*/, const Node& node, Machine& machine) {
   if (!is_f32(node)) return std::nullopt;
-  return Kernel{[isa = device.isa](const Site& site) { return plan_softmax(isa, site); }};
+  return Kernel{[isa = machine.isa](const Site& site) { return plan_softmax(isa, site); }};
 }
 
-MaybeKernel lower(const op::LayerNorm& op, const Node& node, Device& device) {
+MaybeKernel lower(const op::LayerNorm& op, const Node& node, Machine& machine) {
   if (!is_f32(node)) return std::nullopt;
-  return Kernel{[op, &kernels = reduction_kernels(device.isa)](const Site& site) -> Call {
+  return Kernel{[op, &kernels = reduction_kernels(machine.isa)](const Site& site) -> Call {
     const int64_t size = site.inputs[0].shape().back();
     const int64_t rows = site.inputs[0].count() / size;
     return {"layer_norm", [=, &kernels](const Frame& frame) {

@@ -78,8 +78,8 @@ void Padder::run(const void* from, const void* value, void* to, Team& team) cons
   for (const StridedCopy& copy : copies_) copy.run(&copy == copies_.data() ? from : border, to, team);
 }
 
-MaybeKernel lower(const op::Pad& /*op*/, const Node& /*node*/, Device& device) {
-  const auto plan = [isa = device.isa](const Site& site) -> Call {
+MaybeKernel lower(const op::Pad& /*op*/, const Node& /*node*/, Machine& machine) {
+  const auto plan = [isa = machine.isa](const Site& site) -> Call {
     const auto& pad = site.as<op::Pad>();
     const Padder padder(isa, site.inputs[0], to_ints(pad.before), to_ints(pad.after), pad.mode);
     return {"pad", [padder](const Frame& frame) {

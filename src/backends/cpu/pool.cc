@@ -4,9 +4,9 @@
 
 namespace stretto::cpu {
 
-MaybeKernel lower(const op::Pool& /*op*/, const Node& node, Device& device) {
+MaybeKernel lower(const op::Pool& /*op*/, const Node& node, Machine& machine) {
   if (!is_f32(node)) return std::nullopt;
-  return Kernel{[isa = device.isa](const Site& site) -> Call {
+  return Kernel{[isa = machine.isa](const Site& site) -> Call {
     const auto& pool = site.as<op::Pool>();
     const bool max = pool.fn == op::PoolFn::kMax;
     const WindowFunction function = max ? window_kernels(isa).max : window_kernels(isa).average;

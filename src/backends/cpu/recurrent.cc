@@ -269,10 +269,10 @@ void Layer::run_direction(const Frame& frame, int direction, const float* w, con
 
 }  // namespace
 
-MaybeKernel lower(const op::Recurrent& /*op*/, const Node& node, Device& device) {
+MaybeKernel lower(const op::Recurrent& /*op*/, const Node& node, Machine& machine) {
   if (!is_f32(node)) return std::nullopt;
-  const auto plan = [isa = device.isa, input_cache = device.cache_for(node, kInputWeights),
-                     state_cache = device.cache_for(node, kStateWeights)](const Site& site) -> Call {
+  const auto plan = [isa = machine.isa, input_cache = machine.cache_for(node, kInputWeights),
+                     state_cache = machine.cache_for(node, kStateWeights)](const Site& site) -> Call {
     Scratch scratch;
     const Layer layer(isa, site, input_cache, state_cache, scratch);
     return {"recurrent", [layer](const Frame& frame) { layer.run(frame); }, scratch.bytes()};

@@ -121,14 +121,14 @@ Call plan_integers(const Site& site) {
 
 }  // namespace
 
-MaybeKernel lower(const op::Reduce& /*op*/, const Node& node, Device& device) {
+MaybeKernel lower(const op::Reduce& /*op*/, const Node& node, Machine& machine) {
   if (!is_f32(node) && is_float(node.input(0)->dtype())) return std::nullopt;
-  return Kernel{[floats = is_f32(node), isa = device.isa](const Site& site) {
+  return Kernel{[floats = is_f32(node), isa = machine.isa](const Site& site) {
     return floats ? plan_floats(isa, site) : plan_integers(site);
   }};
 }
 
-MaybeKernel lower(const op::Cumulative& op, const Node& /*node*/, Device& /*device*/) {
+MaybeKernel lower(const op::Cumulative& op, const Node& /*node*/, Machine& /*machine*/) {
   return Kernel{[op](const Site& site) -> Call {
     const IntSpan sizes = site.inputs[0].shape();
     const Pass pass{product(sizes.first(op.axis)), sizes[op.axis], product(sizes.subspan(op.axis + 1))};

@@ -177,10 +177,10 @@ void Resizer::filter_axes(const Frame& frame, int64_t passes) const {
 
 }  // namespace
 
-MaybeKernel lower(const op::Resize& op, const Node& node, Device& device) {
+MaybeKernel lower(const op::Resize& op, const Node& node, Machine& machine) {
   const bool nearest = op.interpolation == op::Interpolation::kNearest;
   if (!nearest && !is_f32(node)) return std::nullopt;
-  return Kernel{[nearest, isa = device.isa](const Site& site) -> Call {
+  return Kernel{[nearest, isa = machine.isa](const Site& site) -> Call {
     Scratch scratch;
     const Resizer resizer(isa, site, scratch);
     return {nearest ? "resize_nearest" : "resize", [resizer](const Frame& frame) { resizer.run(frame); },

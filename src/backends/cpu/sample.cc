@@ -211,23 +211,23 @@ Call plan_embedding_bag(const BlendKernels& kernels, const Site& site) {
 
 }  // namespace
 
-MaybeKernel lower(const op::GridSample& /*op*/, const Node& node, Device& device) {
+MaybeKernel lower(const op::GridSample& /*op*/, const Node& node, Machine& machine) {
   if (!is_f32(node)) return std::nullopt;
-  return Kernel{[&kernels = blend_kernels(device.isa)](const Site& site) { return plan_grid_sample(kernels, site); }};
+  return Kernel{[&kernels = blend_kernels(machine.isa)](const Site& site) { return plan_grid_sample(kernels, site); }};
 }
 
-MaybeKernel lower(const op::RoiAlign& /*op*/, const Node& node, Device& device) {
+MaybeKernel lower(const op::RoiAlign& /*op*/, const Node& node, Machine& machine) {
   if (!is_f32(node)) return std::nullopt;
-  return Kernel{[&kernels = blend_kernels(device.isa)](const Site& site) -> Call {
+  return Kernel{[&kernels = blend_kernels(machine.isa)](const Site& site) -> Call {
     Scratch scratch;
     const RoiAligner aligner(kernels, site, scratch);
     return {"roi_align", [aligner](const Frame& frame) { aligner.run(frame); }, scratch.bytes()};
   }};
 }
 
-MaybeKernel lower(const op::EmbeddingBag& /*op*/, const Node& node, Device& device) {
+MaybeKernel lower(const op::EmbeddingBag& /*op*/, const Node& node, Machine& machine) {
   if (!is_f32(node)) return std::nullopt;
-  const auto plan = [&kernels = blend_kernels(device.isa)](const Site& site) {
+  const auto plan = [&kernels = blend_kernels(machine.isa)](const Site& site) {
     return plan_embedding_bag(kernels, site);
   };
   return Kernel{plan, {0}};

@@ -61,12 +61,12 @@ struct ScatterPlanner {
 
 }  // namespace
 
-MaybeKernel lower(const op::ScatterElements& op, const Node& /*node*/, Device& device) {
-  return walking_kernel<ElementWalk>(op.axis, ScatterPlanner{device.isa, op.fn});
+MaybeKernel lower(const op::ScatterElements& op, const Node& /*node*/, Machine& machine) {
+  return walking_kernel<ElementWalk>(op.axis, ScatterPlanner{machine.isa, op.fn});
 }
 
-MaybeKernel lower(const op::ScatterNd& op, const Node& /*node*/, Device& device) {
-  return walking_kernel<RowWalk>(0, ScatterPlanner{device.isa, op.fn});
+MaybeKernel lower(const op::ScatterNd& op, const Node& /*node*/, Machine& machine) {
+  return walking_kernel<RowWalk>(0, ScatterPlanner{machine.isa, op.fn});
 }
 
 }  // namespace stretto::cpu

@@ -7,7 +7,7 @@
 
 namespace stretto::cpu {
 
-MaybeKernel lower(const op::Sizes& /*op*/, const Node& /*node*/, Device& /*device*/) {
+MaybeKernel lower(const op::Sizes& /*op*/, const Node& /*node*/, Machine& /*machine*/) {
   return Kernel{[](const Site& site) -> Call {
     return {"sizes", [values = evaluate(site.op, {})[0]](const Frame& frame) {
               std::copy_n(values.bytes(), values.byte_size(), frame.output<std::byte>());
@@ -15,7 +15,7 @@ MaybeKernel lower(const op::Sizes& /*op*/, const Node& /*node*/, Device& /*devic
   }};
 }
 
-MaybeKernel lower(const op::Iota& /*op*/, const Node& /*node*/, Device& /*device*/) {
+MaybeKernel lower(const op::Iota& /*op*/, const Node& /*node*/, Machine& /*machine*/) {
   return Kernel{[](const Site& site) -> Call {
     return {"iota", [count = site.outputs[0].count()](const Frame& frame) {
               std::iota(frame.output<int64_t>(), frame.output<int64_t>() + count, int64_t{0});

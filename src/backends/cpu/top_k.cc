@@ -191,9 +191,9 @@ Call plan_top_k(Isa isa, const Site& site) {
 
 }  // namespace
 
-MaybeKernel lower(const op::TopK& /*op*/, const Node& node, Device& device) {
+MaybeKernel lower(const op::TopK& /*op*/, const Node& node, Machine& machine) {
   const auto plan = size_of(node.input(0)->dtype()) == sizeof(int64_t) ? plan_top_k<int64_t> : plan_top_k<int32_t>;
-  return Kernel{[plan, isa = device.isa](const Site& site) { return plan(isa, site); }};
+  return Kernel{[plan, isa = machine.isa](const Site& site) { return plan(isa, site); }};
 }
 
 }  // namespace stretto::cpu
