@@ -11,7 +11,8 @@ endif()
 
 set(package ${PROJECT_BINARY_DIR}/python/stretto)
 
-nanobind_add_module(stretto_python NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN stretto native.cc)
+nanobind_add_module(stretto_python NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN stretto native/module.cc
+                    native/operators.cc native/values.cc)
 target_compile_options(nanobind-static PRIVATE -w)  # its sources are not held to this project's warnings
 target_link_libraries(stretto_python PRIVATE stretto)
 set_target_properties(stretto_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package}
@@ -19,9 +20,11 @@ set_target_properties(stretto_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTP
 
 # Links, so that an edit needs no build.
 file(MAKE_DIRECTORY ${package}/bin)
-file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/stretto
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/stretto
      stretto/*.py stretto/*.pyi stretto/py.typed)
 foreach(source IN LISTS sources)
+  cmake_path(GET source PARENT_PATH folder)
+  file(MAKE_DIRECTORY ${package}/${folder})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/stretto/${source} ${package}/${source} SYMBOLIC)
 endforeach()
 if(TARGET stretto_cli)

@@ -37,6 +37,11 @@ STRETTO_API const char* stretto_version(void);
 STRETTO_API size_t stretto_backend_count(void);
 STRETTO_API const char* stretto_backend_name(size_t index);
 
+/* The devices of those back ends. A name, such as "cuda:1", also serves as a back end's. */
+STRETTO_API size_t stretto_device_count(void);
+STRETTO_API const char* stretto_device_name(size_t index);
+STRETTO_API const char* stretto_device_description(size_t index);
+
 /* Releases text that the library handed over. */
 STRETTO_API void stretto_text_destroy(char* text);
 
@@ -76,7 +81,10 @@ STRETTO_API stretto_dtype stretto_tensor_dtype(const stretto_tensor* tensor);
 STRETTO_API size_t stretto_tensor_rank(const stretto_tensor* tensor);
 STRETTO_API const int64_t* stretto_tensor_shape(const stretto_tensor* tensor);
 STRETTO_API size_t stretto_tensor_element_count(const stretto_tensor* tensor);
+/* For a tensor on a device, this is an address in the device's memory. */
 STRETTO_API void* stretto_tensor_data(const stretto_tensor* tensor);
+/* The name of the device that holds the elements; NULL for the host. */
+STRETTO_API const char* stretto_tensor_device(const stretto_tensor* tensor);
 
 /* ---- Options for loading. Values are checked by the load, which copies them. ---- */
 
@@ -85,7 +93,7 @@ typedef struct stretto_options stretto_options;
 STRETTO_API stretto_status stretto_options_create(stretto_options** options);
 STRETTO_API void stretto_options_destroy(stretto_options* options);
 
-/* "cpu" by default. */
+/* "cpu" by default. "cuda:1" picks a device. */
 STRETTO_API stretto_status stretto_options_set_backend(stretto_options* options, const char* backend);
 /* "f32" by default. */
 STRETTO_API stretto_status stretto_options_set_precision(stretto_options* options, const char* precision);
@@ -97,6 +105,16 @@ STRETTO_API stretto_status stretto_options_add_output(stretto_options* options, 
 /* Fixes an input's sizes, or supplies those that the file lacks. A size of -1 is left free. */
 STRETTO_API stretto_status stretto_options_set_shape(stretto_options* options, const char* input, const int64_t* shape,
                                                      size_t rank);
+/* Which of a SavedModel's signatures to run; "serving_default" by default. Other formats refuse one. */
+STRETTO_API stretto_status stretto_options_set_signature(stretto_options* options, const char* signature);
+/* Sizes for which the load makes a plan, and so compiles, checks and tunes a device's kernels. Other sizes still run.
+ * If one input has a typical shape, so must each that has free sizes. */
+STRETTO_API stretto_status stretto_options_set_typical_shape(stretto_options* options, const char* input,
+                                                             const int64_t* shape, size_t rank);
+/* Unless 0, the load times a device's candidate kernels at the typical shapes, and keeps the fastest. */
+STRETTO_API stretto_status stretto_options_set_tune(stretto_options* options, int tune);
+/* The most device memory that one kernel of a vendor's library may work in; 256 MiB by default. */
+STRETTO_API stretto_status stretto_options_set_workspace_limit(stretto_options* options, int64_t bytes);
 /* How many sets of input shapes keep their plan: at least 1, and 64 by default. */
 STRETTO_API stretto_status stretto_options_set_plan_cache_capacity(stretto_options* options, size_t capacity);
 /* Switches off one rewrite rule, by the name that the summary shows, or every rule with "all". */
@@ -110,10 +128,14 @@ STRETTO_API stretto_status stretto_options_set_dump_directory(stretto_options* o
 typedef struct stretto_call stretto_call;
 typedef stretto_status (*stretto_callback)(stretto_call* call, void* user_data);
 
-/* Supplies the operator `name`: "domain::Type" for ONNX, or "Type" in the default domain.
+/* Supplies the operator `name`: "domain::Type" for ONNX, or "Type" in the default domain; "aten::name" for PyTorch.
  * `shape_rule` reads the inputs' types and shapes (their data is NULL) and declares every output. `kernel` reads the
  * inputs and fills the outputs. Both may be called from several threads at once.
- * `release`, unless NULL, is called once with `user_data` when nothing needs it any more, also if this call fails. */
+ * `release`, unless NULL, is called once with `user_data` when nothing needs it any more, also if this call fails.
+ *
+ * The name "*" stands for every PyTorch operator that Stretto lacks. Its text attributes are "operator", the name, and
+ * "arguments", JSON in which {"tensor": i} is input i. Its shape rule declares as many outputs as it has, in order.
+ * In a run that rule sees the inputs' data; before, it may declare -1 for a size that depends on them. */
 STRETTO_API stretto_status stretto_options_add_operator(stretto_options* options, const char* name,
                                                         stretto_callback shape_rule, stretto_callback kernel,
                                                         void* user_data, void (*release)(void* user_data));
@@ -140,17 +162,28 @@ STRETTO_API void stretto_call_set_error(stretto_call* call, const char* message)
 
 typedef struct stretto_engine stretto_engine;
 
-/* Opens a model; its content tells the format. `options` may be NULL.
+/* Opens a model's file or folder; its content tells the format. `options` may be NULL.
  * A file over 16 MiB stays mapped while the engine lives: replace it by renaming another onto it, never by writing. */
 STRETTO_API stretto_status stretto_load(const char* path, const stretto_options* options, stretto_engine** engine);
 /* The same from memory. The bytes are copied. */
 STRETTO_API stretto_status stretto_load_memory(const void* data, size_t size, const stretto_options* options,
                                                stretto_engine** engine);
-/* Another engine that shares this one's weights and plans. Either may be destroyed first. */
+/* Another engine that shares this one's weights and plans, but starts from the model's initial state and has no
+ * caller's stream. Either may be destroyed first. */
 STRETTO_API stretto_status stretto_engine_clone(const stretto_engine* engine, stretto_engine** clone);
 STRETTO_API void stretto_engine_destroy(stretto_engine* engine);
 
-/* The description of an input or output. It lasts as long as its engine. */
+/* Puts the model's variables, such as a stateful LSTM's cells, back to their initial values. Each run that succeeds
+ * moves them on, so the runs of an engine that has any take turns. */
+STRETTO_API stretto_status stretto_engine_reset(stretto_engine* engine);
+
+/* What has gone wrong so far without stopping anything, such as a library's kernel that had to be dropped. A load or a
+ * run may add to the end of the list. Each text lasts as long as its engine. */
+STRETTO_API size_t stretto_engine_warning_count(const stretto_engine* engine);
+STRETTO_API const char* stretto_engine_warning(const stretto_engine* engine, size_t index);
+
+/* The description of an input or output. It lasts as long as its engine. Where the file does not record an output's
+ * type or rank, ask again after a run. */
 typedef struct stretto_port stretto_port;
 
 STRETTO_API size_t stretto_engine_input_count(const stretto_engine* engine);
@@ -160,6 +193,8 @@ STRETTO_API const stretto_port* stretto_engine_output(const stretto_engine* engi
 
 STRETTO_API const char* stretto_port_name(const stretto_port* port);
 STRETTO_API stretto_dtype stretto_port_dtype(const stretto_port* port);
+/* 0 where the file does not record the type. An input then takes any, and its dtype is only a guess. */
+STRETTO_API int stretto_port_is_typed(const stretto_port* port);
 /* -1 where the file does not record it. */
 STRETTO_API int stretto_port_rank(const stretto_port* port);
 /* -1 for a free dimension. */
@@ -180,16 +215,38 @@ STRETTO_API stretto_status stretto_engine_summary(const stretto_engine* engine, 
 
 /* Runs the model. `names` gives each input's name, or is NULL for inputs in the model's order. Inputs are only read.
  * `outputs` has one entry for each output. A NULL entry receives a new tensor, which the caller destroys. Any other
- * entry is filled in place: it must have the result's type and shape, and overlap no input or other output. */
+ * entry is filled in place: it must have the result's type and shape, and overlap no input or other output.
+ * Any of the tensors may lie on the engine's device; new ones do if an input does. All work has ended on return. */
 STRETTO_API stretto_status stretto_run(stretto_engine* engine, const char* const* names,
                                        const stretto_tensor* const* inputs, size_t input_count,
                                        stretto_tensor** outputs, size_t output_count);
 
-/* Runs the model `runs` times and reports each node's mean time, kernel and arithmetic rate.
+/* Runs the model `runs` times and reports each node's mean time, kernel and arithmetic rate. The state stays.
  * Release the text with stretto_text_destroy. */
 STRETTO_API stretto_status stretto_profile(stretto_engine* engine, const char* const* names,
                                            const stretto_tensor* const* inputs, size_t input_count, int runs,
                                            stretto_report_format format, char** text);
+
+/* ---- Devices ---- */
+
+/* Such as "cuda:0"; NULL for an engine that runs on the host, which the functions below refuse. */
+STRETTO_API const char* stretto_engine_device(const stretto_engine* engine);
+
+/* A tensor over the caller's memory on the engine's device, such as cudaMalloc gives. The address is checked. */
+STRETTO_API stretto_status stretto_tensor_wrap_device(const stretto_engine* engine, stretto_dtype dtype,
+                                                      const int64_t* shape, size_t rank, void* data,
+                                                      stretto_tensor** tensor);
+/* Copies between the host and a device. Any engine on that device takes the tensor, which may outlive them all. */
+STRETTO_API stretto_status stretto_tensor_to_device(const stretto_engine* engine, const stretto_tensor* tensor,
+                                                    stretto_tensor** copy);
+STRETTO_API stretto_status stretto_tensor_to_host(const stretto_tensor* tensor, stretto_tensor** copy);
+
+/* An engine works in streams of its own, so whatever writes a device tensor must have ended before a run reads it.
+ * Either wait for the stream that writes it, or have the engine queue its runs in that stream, behind that work.
+ * `stream` is a CUstream or cudaStream_t; NULL is CUDA's default stream. */
+STRETTO_API stretto_status stretto_engine_wait_for_stream(stretto_engine* engine, void* stream);
+STRETTO_API stretto_status stretto_engine_set_stream(stretto_engine* engine, void* stream);
+STRETTO_API stretto_status stretto_engine_unset_stream(stretto_engine* engine);
 
 #ifdef __cplusplus
 }

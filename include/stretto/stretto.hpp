@@ -12,6 +12,7 @@
 #include <initializer_list>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <new>
 #include <optional>
 #include <ranges>
@@ -68,6 +69,8 @@ struct Destroy {
   void operator()(stretto_engine* engine) const { stretto_engine_destroy(engine); }
 };
 
+inline std::string text_or_empty(const char* text) { return text ? text : ""; }
+
 template <class T>
 using Owned = std::unique_ptr<T, Destroy>;
 
@@ -90,6 +93,18 @@ inline std::vector<std::string> backends() {
   std::vector<std::string> names;
   for (size_t i = 0; i < stretto_backend_count(); ++i) names.emplace_back(stretto_backend_name(i));
   return names;
+}
+
+struct Device {
+  std::string name;  // such as "cuda:1", which also serves as a back end's name
+  std::string description;
+};
+
+inline std::vector<Device> devices() {
+  std::vector<Device> all;
+  for (size_t i = 0; i < stretto_device_count(); ++i)
+    all.push_back({stretto_device_name(i), stretto_device_description(i)});
+  return all;
 }
 
 // ---- Tensors ----
@@ -173,9 +188,18 @@ class Tensor {
     return {sizes, sizes + stretto_tensor_rank(handle())};
   }
 
-  // The elements, whose type must be T.
+  // Empty for a tensor on the host. For any other, data() is an address in that device's memory.
+  std::string device() const { return detail::text_or_empty(stretto_tensor_device(handle())); }
+  // This tensor if it is on the host, and otherwise a copy.
+  Tensor to_host() const {
+    return device().empty() ? *this : Tensor(detail::create<stretto_tensor>(stretto_tensor_to_host, handle()));
+  }
+
+  // The elements, which must be on the host and of type T.
   template <Element T>
   std::span<T> values() const {
+    if (!device().empty())
+      throw Error(ErrorKind::kInvalidArgument, "the tensor is on " + device() + "; call to_host()");
     if (dtype() != dtype_of<T>()) {
       throw Error(ErrorKind::kInvalidArgument,
                   "the tensor holds " + dtype_name(dtype()) + ", not " + dtype_name(dtype_of<T>()));
@@ -243,7 +267,8 @@ namespace detail {
 inline void declare_outputs(const Operator& op, stretto_call* handle) {
   const Call call(handle);
   const std::vector<TensorType> types = op.shape_rule(call);
-  if (types.size() != call.output_count()) {
+  // The fallback's count is open, and reads 0.
+  if (call.output_count() > 0 && types.size() != call.output_count()) {
     throw Error(ErrorKind::kInvalidArgument, "the shape rule gave " + std::to_string(types.size()) +
                                                  " types, but the node's output count is " +
                                                  std::to_string(call.output_count()));
@@ -293,6 +318,10 @@ struct Options {
   std::vector<std::string> disabled_rules = {};
   std::filesystem::path dump_directory = {};
   std::map<std::string, Operator> operators = {};  // by "domain::Type"
+  std::string signature = {};
+  std::map<std::string, Shape> typical_shapes = {};
+  bool tune = false;
+  std::optional<int64_t> workspace_limit = {};
 };
 
 namespace detail {
@@ -305,14 +334,20 @@ inline Owned<stretto_options> to_c(const Options& options) {
   };
   set(stretto_options_set_backend, options.backend);
   set(stretto_options_set_precision, options.precision);
+  set(stretto_options_set_signature, options.signature);
   set(stretto_options_set_dump_directory, options.dump_directory.string());
   check(stretto_options_set_threads(handle, options.threads));
+  check(stretto_options_set_tune(handle, options.tune ? 1 : 0));
+  if (options.workspace_limit) check(stretto_options_set_workspace_limit(handle, *options.workspace_limit));
   if (options.plan_cache_capacity) check(stretto_options_set_plan_cache_capacity(handle, *options.plan_cache_capacity));
   for (const auto& name : options.inputs) check(stretto_options_add_input(handle, c_text(name)));
   for (const auto& name : options.outputs) check(stretto_options_add_output(handle, c_text(name)));
   for (const auto& name : options.disabled_rules) check(stretto_options_disable_rule(handle, c_text(name)));
   for (const auto& [name, shape] : options.shapes) {
     check(stretto_options_set_shape(handle, c_text(name), shape.data(), shape.size()));
+  }
+  for (const auto& [name, shape] : options.typical_shapes) {
+    check(stretto_options_set_typical_shape(handle, c_text(name), shape.data(), shape.size()));
   }
   for (const auto& [name, op] : options.operators) {
     const char* c_name = c_text(name);
@@ -342,7 +377,45 @@ struct Port {
   std::string name;
   DType dtype;
   std::optional<std::vector<Dimension>> shape;  // absent where the file does not record the rank
+  bool typed = true;                            // if not, `dtype` is only a guess, and an input takes any
 };
+
+namespace detail {
+
+// Keeps each list of ports that it has handed out, since a run may reveal more of the outputs.
+class PortLists {
+ public:
+  const std::vector<Port>& get(const stretto_engine* engine, size_t count,
+                               const stretto_port* (*port_at)(const stretto_engine*, size_t)) {
+    std::vector<const stretto_port*> handles(count);
+    for (size_t i = 0; i < count; ++i) {
+      handles[i] = port_at(engine, i);
+      if (!handles[i]) throw std::bad_alloc();
+    }
+    const std::lock_guard lock(mutex_);
+    std::vector<Port>& ports = lists_[handles];
+    while (ports.size() < count) ports.push_back(describe(handles[ports.size()]));
+    return ports;
+  }
+
+ private:
+  static Port describe(const stretto_port* handle) {
+    Port port{stretto_port_name(handle), static_cast<DType>(stretto_port_dtype(handle)), std::nullopt,
+              stretto_port_is_typed(handle) != 0};
+    if (const int rank = stretto_port_rank(handle); rank >= 0) {
+      port.shape.emplace();
+      for (size_t axis = 0; axis < static_cast<size_t>(rank); ++axis) {
+        port.shape->push_back({stretto_port_size(handle, axis), text_or_empty(stretto_port_size_name(handle, axis))});
+      }
+    }
+    return port;
+  }
+
+  std::mutex mutex_;
+  std::map<std::vector<const stretto_port*>, std::vector<Port>> lists_;
+};
+
+}  // namespace detail
 
 enum class ReportFormat { kText = STRETTO_REPORT_TEXT, kJson = STRETTO_REPORT_JSON };
 
@@ -382,7 +455,8 @@ class Inputs {
 // A loaded model. Its constant methods may be called from many threads at once.
 class Engine {
  public:
-  // Opens a model; its content tells the format. A file over 16 MiB stays mapped while the engine lives.
+  // Opens a model's file or folder; its content tells the format. A file over 16 MiB stays mapped while the engine
+  // lives.
   static Engine load(const std::filesystem::path& path, const Options& options = {}) {
     return Engine(
         detail::create<stretto_engine>(stretto_load, detail::c_text(path.native()), detail::to_c(options).get()));
@@ -394,12 +468,27 @@ class Engine {
         detail::create<stretto_engine>(stretto_load_memory, bytes.data(), bytes.size(), detail::to_c(options).get()));
   }
 
-  // Another engine that shares this one's weights and plans.
+  // Another engine that shares this one's weights and plans, but starts from the model's initial state.
   Engine clone() const { return Engine(detail::create<stretto_engine>(stretto_engine_clone, handle())); }
 
-  const std::vector<Port>& inputs() const { return inputs_; }
-  const std::vector<Port>& outputs() const { return outputs_; }
+  // Puts the model's variables, which each run moves on, back to their initial values.
+  void reset() const { detail::check(stretto_engine_reset(handle())); }
+
+  const std::vector<Port>& inputs() const {
+    return ports_->get(handle(), stretto_engine_input_count(handle()), stretto_engine_input);
+  }
+  // Where the file does not record a type or rank, ask again after a run.
+  const std::vector<Port>& outputs() const {
+    return ports_->get(handle(), stretto_engine_output_count(handle()), stretto_engine_output);
+  }
   stretto_engine* handle() const { return handle_.get(); }
+
+  // What has gone wrong so far without stopping anything. A run may add to the end.
+  std::vector<std::string> warnings() const {
+    std::vector<std::string> texts(stretto_engine_warning_count(handle()));
+    for (size_t i = 0; i < texts.size(); ++i) texts[i] = detail::text_or_empty(stretto_engine_warning(handle(), i));
+    return texts;
+  }
 
   // What the file says about itself: its format, producer and its author's own entries.
   std::map<std::string, std::string> metadata() const {
@@ -415,9 +504,9 @@ class Engine {
     return detail::create<char>(stretto_engine_summary, handle(), static_cast<stretto_report_format>(format)).get();
   }
 
-  // Gives the outputs in the model's order.
+  // Gives the outputs in the model's order. They lie on the engine's device if an input does.
   std::vector<Tensor> run(const Inputs& inputs) const {
-    std::vector<Tensor> results(outputs_.size());
+    std::vector<Tensor> results(stretto_engine_output_count(handle()));
     run(inputs, results);
     return results;
   }
@@ -444,31 +533,30 @@ class Engine {
     });
   }
 
- private:
-  explicit Engine(detail::Owned<stretto_engine> engine) : handle_(std::move(engine)) {
-    for (size_t i = 0; i < stretto_engine_input_count(handle()); ++i) {
-      inputs_.push_back(describe(stretto_engine_input(handle(), i)));
-    }
-    for (size_t i = 0; i < stretto_engine_output_count(handle()); ++i) {
-      outputs_.push_back(describe(stretto_engine_output(handle(), i)));
-    }
+  // Such as "cuda:0". Empty for an engine that runs on the host, which the methods below refuse.
+  std::string device() const { return detail::text_or_empty(stretto_engine_device(handle())); }
+
+  // A tensor over the caller's memory on the device, which must outlive it.
+  Tensor wrap_device(DType dtype, const Shape& shape, const void* data) const {
+    return Tensor(detail::create<stretto_tensor>(stretto_tensor_wrap_device, handle(),
+                                                 static_cast<stretto_dtype>(dtype), shape.data(), shape.size(),
+                                                 const_cast<void*>(data)));
+  }
+  Tensor to_device(const Tensor& tensor) const {
+    return Tensor(detail::create<stretto_tensor>(stretto_tensor_to_device, handle(), tensor.handle()));
   }
 
-  static Port describe(const stretto_port* handle) {
-    Port port{stretto_port_name(handle), static_cast<DType>(stretto_port_dtype(handle)), std::nullopt};
-    if (const int rank = stretto_port_rank(handle); rank >= 0) {
-      port.shape.emplace();
-      for (size_t axis = 0; axis < static_cast<size_t>(rank); ++axis) {
-        const char* name = stretto_port_size_name(handle, axis);
-        port.shape->push_back({stretto_port_size(handle, axis), name ? name : ""});
-      }
-    }
-    return port;
+  // Whatever writes a device tensor must end before a run reads it: wait for its stream, or queue the runs in it.
+  void wait_for_stream(void* stream) const { detail::check(stretto_engine_wait_for_stream(handle(), stream)); }
+  void set_stream(std::optional<void*> stream) const {
+    detail::check(stream ? stretto_engine_set_stream(handle(), *stream) : stretto_engine_unset_stream(handle()));
   }
+
+ private:
+  explicit Engine(detail::Owned<stretto_engine> engine) : handle_(std::move(engine)) {}
 
   detail::Owned<stretto_engine> handle_;
-  std::vector<Port> inputs_;
-  std::vector<Port> outputs_;
+  std::unique_ptr<detail::PortLists> ports_ = std::make_unique<detail::PortLists>();
 };
 
 }  // namespace v1

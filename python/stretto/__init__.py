@@ -1,6 +1,7 @@
 """Stretto runs trained neural networks: `stretto.load(path)` gives an engine that is called on arrays."""
 
 from stretto import _native
+from stretto._devices import DeviceArray, devices
 from stretto._engine import Engine, Port
 from stretto._errors import (
     BadInputError,
@@ -18,6 +19,7 @@ __version__ = _native.version()
 
 __all__ = [
     "BadInputError",
+    "DeviceArray",
     "Engine",
     "Error",
     "InternalError",
@@ -29,5 +31,6 @@ __all__ = [
     "TensorType",
     "UnsupportedError",
     "backends",
+    "devices",
     "load",
 ]

@@ -45,7 +45,8 @@ def from_native(code: int, array: Array) -> Array:
 def to_native(value: object, dtype: np.dtype[Any] | None, label: str) -> CodedArray:
     """The value as an engine reads it, copied only if it must be.
 
-    An array keeps its type. Python numbers and lists have none, and take `dtype`. `label` names the value in errors.
+    An array keeps its type. Python numbers and lists have none, and take `dtype`, or without one become bool, int64
+    or float32. `label` names the value in errors.
     """
     if type(value) is np.ndarray:
         code, flags = _CODES.get(value.dtype), value.flags
@@ -57,8 +58,9 @@ def to_native(value: object, dtype: np.dtype[Any] | None, label: str) -> CodedAr
         raise BadInputError(f"{label}: cannot read this {type(value).__name__} as an array: {error}") from error
     if array.dtype == object and array.ndim == 0 and not isinstance(value, int):
         raise BadInputError(f"{label}: expected an array, a number or a list, got {type(value).__name__}")
-    if dtype is not None and isinstance(value, int | float | list | tuple):
-        array = _convert_numbers(array, dtype, label)
+    if isinstance(value, int | float | list | tuple):
+        natural = np.dtype(np.float32) if array.dtype == np.float64 else array.dtype
+        array = _convert_numbers(array, natural if dtype is None else dtype, label)
     code = code_of(array.dtype, label)
     return code, np.require(array, dtype_of(code), ("C_CONTIGUOUS", "ALIGNED"))
 

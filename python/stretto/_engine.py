@@ -1,7 +1,8 @@
 """A loaded model, and the description of its inputs and outputs."""
 
 import json
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, repeat
 from typing import Any, Literal, TypeAlias, overload
@@ -9,35 +10,52 @@ from typing import Any, Literal, TypeAlias, overload
 import numpy as np
 
 from stretto import _native
-from stretto._arrays import Array, CodedArray, dtype_of, from_native, to_native
+from stretto._arrays import dtype_of, from_native, to_native
+from stretto._devices import DeviceArray, Value, to_values
 from stretto._errors import BadInputError, InvalidArgumentError
-from stretto._operators import Adapter
 
 Inputs: TypeAlias = Mapping[str, object]
 
 
 @dataclass(frozen=True)
 class Port:
-    """An input or output. A free dimension is a str; `shape` is None where the file does not record the rank."""
+    """An input or output. A free dimension is a str; `shape` is None where the file does not record the rank.
+
+    `typed` is False where it does not record the type. `dtype` is then only a guess, and an input takes any.
+    """
 
     name: str
     dtype: np.dtype[Any]
     shape: tuple[int | str, ...] | None
+    typed: bool = True
 
     def __str__(self) -> str:
         sizes = "..." if self.shape is None else ", ".join(map(str, self.shape))
-        return f"{self.name}: {self.dtype} [{sizes}]"
+        return f"{self.name}: {self.dtype if self.typed else 'any'} [{sizes}]"
+
+
+def _to_ports(described: Iterable[tuple[str, int, tuple[int | str, ...] | None, bool]]) -> tuple[Port, ...]:
+    return tuple(Port(name, dtype_of(code), shape, typed) for name, code, shape, typed in described)
+
+
+def _dtype_for_numbers(port: Port) -> np.dtype[Any] | None:
+    """None leaves it to the numbers themselves. A guess of float64 marks a TorchScript argument that is a `float`."""
+    return port.dtype if port.typed or port.dtype == np.float64 else None
 
 
 class Engine:
     """A model that `stretto.load` has opened. Many threads may use one engine at once."""
 
-    def __init__(self, native: _native.Engine, adapters: Sequence[Adapter]) -> None:
+    def __init__(self, native: _native.Engine, adapters: Sequence[object], warned: set[str] | None = None) -> None:
         self._native = native
         self._adapters = adapters  # the compiled engine calls these but does not own them
-        self._inputs = tuple(Port(name, dtype_of(code), shape) for name, code, shape in native.inputs())
-        self._outputs = tuple(Port(name, dtype_of(code), shape) for name, code, shape in native.outputs())
-        self._expected = {port.name: (port.dtype, f'input "{port.name}"') for port in self._inputs}
+        self._warned = set() if warned is None else warned  # shared with the clones
+        self._device = native.device() or None
+        self._stream: int | None = None
+        self._inputs = _to_ports(native.inputs())
+        self._output_names = [name for name, *_ in native.outputs()]
+        self._expected = {p.name: (_dtype_for_numbers(p), f'input "{p.name}"') for p in self._inputs}
+        self._warn()
 
     @property
     def inputs(self) -> tuple[Port, ...]:
@@ -46,31 +64,57 @@ class Engine:
 
     @property
     def outputs(self) -> tuple[Port, ...]:
-        """The outputs, in the order that they are returned."""
-        return self._outputs
+        """The outputs, in the order that they are returned. What the file leaves open is known after a run."""
+        return _to_ports(self._native.outputs())
+
+    @property
+    def device(self) -> str | None:
+        """Such as "cuda:0"; None for an engine that runs on the host."""
+        return self._device
+
+    @property
+    def stream(self) -> int | None:
+        """The address of a CUDA stream in which this clone queues its work; None for streams of its own."""
+        return self._stream
+
+    @stream.setter
+    def stream(self, stream: int | None) -> None:
+        try:
+            self._native.set_stream(stream)
+        except TypeError:
+            raise InvalidArgumentError(f"stream must be a stream's address or None, not {stream!r}") from None
+        self._stream = stream
 
     @property
     def metadata(self) -> dict[str, str]:
         """What the file says about itself: its format, producer and its author's own entries."""
         return self._native.metadata()
 
-    def run(self, inputs: Inputs) -> dict[str, Array]:
-        """Runs the model on inputs given by name, and returns new arrays by name, in output order."""
-        results = self._native.run(*self._by_name(inputs))
-        return {port.name: from_native(*result) for port, result in zip(self._outputs, results, strict=True)}
+    def run(self, inputs: Inputs) -> dict[str, Any]:
+        """Runs the model on inputs given by name, and returns new arrays by name, in output order.
+
+        They are NumPy's, or `DeviceArray`s if any input is on the engine's device.
+        """
+        return dict(zip(self._output_names, self._run(*self._by_name(inputs)), strict=True))
 
     def __call__(self, *inputs: object) -> Any:
         """Runs the model on inputs given in order. Returns an array, or a tuple where there are several outputs."""
         # The engine itself reports surplus inputs.
         expected = chain(self._expected.values(), repeat((None, "a surplus input")))
-        results = self._native.run(None, [to_native(value, *next(expected)) for value in inputs])
-        if len(results) == 1:
-            return from_native(*results[0])
-        return tuple(from_native(*result) for result in results)
+        results = self._run(None, to_values(self._native, self._stream, zip(inputs, expected, strict=False)))
+        return results[0] if len(results) == 1 else tuple(results)
 
     def clone(self) -> "Engine":
-        """Another engine that shares this one's weights and plans."""
-        return Engine(self._native.clone(), self._adapters)
+        """Another engine that shares this one's weights and plans, but starts from the model's initial state."""
+        return Engine(self._native.clone(), self._adapters, self._warned)
+
+    def reset(self) -> None:
+        """Puts the model's variables, which each run moves on, back to their initial values."""
+        self._native.reset()
+
+    def to_device(self, array: object) -> DeviceArray:
+        """A copy of an array from the host on the engine's device."""
+        return DeviceArray(self._native.to_device(to_native(array, None, "the array")))
 
     @overload
     def summary(self, *, as_dict: Literal[False] = False) -> str: ...
@@ -93,21 +137,35 @@ class Engine:
         return json.loads(report) if as_dict else report
 
     def __repr__(self) -> str:
-        return f"<stretto.Engine ({', '.join(map(str, self._inputs))}) -> ({', '.join(map(str, self._outputs))})>"
+        return f"<stretto.Engine ({', '.join(map(str, self._inputs))}) -> ({', '.join(map(str, self.outputs))})>"
 
     def __reduce__(self) -> str:
         raise TypeError("a stretto.Engine cannot be pickled or copied: call clone(), or load the model in each process")
 
-    def _by_name(self, inputs: Inputs) -> tuple[list[str], list[CodedArray]]:
+    def _run(self, names: list[str] | None, values: list[Value]) -> list[Any]:
+        results = self._native.run(names, values)
+        if self._device:
+            self._warn()
+        return [from_native(*result) if isinstance(result, tuple) else DeviceArray(result) for result in results]
+
+    def _warn(self) -> None:
+        for text in self._native.warnings():
+            if text not in self._warned:
+                self._warned.add(text)
+                warnings.warn(text, RuntimeWarning, stacklevel=4)  # the caller of load, run or __call__
+
+    def _by_name(self, inputs: Inputs) -> tuple[list[str], list[Value]]:
         if not isinstance(inputs, dict | Mapping):
             raise BadInputError(
                 f"expected a dict from input names to arrays, got {type(inputs).__name__}; "
                 "call the engine itself to give inputs in order"
             )
-        arrays = []
-        for name, value in inputs.items():
-            if not isinstance(name, str):
-                raise BadInputError(f"input names are strings, not {name!r}; the model has {list(self._expected)}")
-            dtype, label = self._expected.get(name) or (None, f'input "{name}"')
-            arrays.append(to_native(value, dtype, label))
-        return list(inputs), arrays
+        expected = [self._expected.get(name) or self._expected_of_alias(name) for name in inputs]
+        return list(inputs), to_values(self._native, self._stream, zip(inputs.values(), expected, strict=True))
+
+    def _expected_of_alias(self, name: object) -> tuple[np.dtype[Any] | None, str]:
+        """As in TensorFlow, "x" and "x:0" stand for each other. The engine itself reports any other name."""
+        if not isinstance(name, str):
+            raise BadInputError(f"input names are strings, not {name!r}; the model has {list(self._expected)}")
+        alias = name.removesuffix(":0") if name.endswith(":0") else f"{name}:0"
+        return self._expected.get(alias) or (None, f'input "{name}"')

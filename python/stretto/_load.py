@@ -28,12 +28,16 @@ def load(
     disabled_rules: Iterable[str] | None = None,
     dump_directory: str | os.PathLike[str] | None = None,
     operators: Mapping[str, Operator] | None = None,
+    signature: str | None = None,
+    typical_shapes: Mapping[str, Sequence[int]] | None = None,
+    tune: bool = False,
+    workspace_limit: int | None = None,
 ) -> Engine:
     """Opens a model; its content tells the format.
 
     Args:
-        path: The model's file, or its bytes. A file over 16 MiB stays mapped, and must not be written to meanwhile.
-        backend: One of `backends()`.
+        path: The model's file or folder, or its bytes. A file over 16 MiB stays mapped, and must not be written to.
+        backend: One of `backends()` or `devices()`.
         precision: The type to compute in.
         threads: How many threads a run may use; 0 means the cores that affinity and the cgroup quota allow.
         inputs: Values at which to cut the graph, which become its inputs in this order.
@@ -43,6 +47,10 @@ def load(
         disabled_rules: Rewrite rules to switch off, by their names in `Engine.summary()`, or "all".
         dump_directory: A folder that receives the graph's text after the import and after each rule that changes it.
         operators: Custom operators by "domain::Type", or by "Type" in the default domain.
+        signature: Which of a SavedModel's signatures to run; "serving_default" by default.
+        typical_shapes: Sizes, by input, for which the load compiles and checks a device's kernels. Others still run.
+        tune: Whether the load times a device's candidate kernels at the typical shapes, and keeps the fastest.
+        workspace_limit: The most bytes of device memory that one kernel of a vendor's library may work in.
 
     Raises:
         InvalidModelError: The file is missing, damaged or not a model.
@@ -63,10 +71,17 @@ def load(
     for name, names in (("inputs", inputs), ("outputs", outputs), ("disabled_rules", disabled_rules)):
         if names is not None:
             assign(name, _as_list(names), "a list of names")
-    if shapes is not None:
-        assign("shapes", _with_free_sizes(shapes), "a dict from input names to sequences of sizes")
-    if plan_cache_capacity is not None:
-        assign("plan_cache_capacity", plan_cache_capacity, "a count of plans")
+    for name, sizes in (("shapes", shapes), ("typical_shapes", typical_shapes)):
+        if sizes is not None:
+            assign(name, _with_free_sizes(sizes), "a dict from input names to sequences of sizes")
+    assign("tune", tune, "True or False")
+    for name, value, expected in (
+        ("plan_cache_capacity", plan_cache_capacity, "a count of plans"),
+        ("signature", signature, "a str"),
+        ("workspace_limit", workspace_limit, "a count of bytes"),
+    ):
+        if value is not None:
+            assign(name, value, expected)
     if dump_directory is not None:
         options.set_dump_directory(os.fsencode(dump_directory))
 

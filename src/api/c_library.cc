@@ -57,6 +57,18 @@ Tensor checked_type(stretto_dtype dtype, const int64_t* shape, size_t rank) {
   return Tensor::borrow(static_cast<DType>(dtype), {sizes.begin(), sizes.end()}, nullptr);
 }
 
+void* checked_data(void* data, DType dtype) {
+  if (reinterpret_cast<uintptr_t>(required(data, "data")) % size_of(dtype) != 0) {
+    throw invalid_argument("data is not aligned for {}", name(dtype));
+  }
+  return data;
+}
+
+stretto_tensor with_device(Tensor tensor, const std::shared_ptr<Device>& device) {
+  if (!tensor.is_on_device()) return {std::move(tensor)};
+  return {std::move(tensor), device, device->name()};
+}
+
 }  // namespace stretto
 
 using namespace stretto;  // NOLINT(google-build-using-namespace): the C functions cannot be inside it.
@@ -96,10 +108,7 @@ stretto_status stretto_tensor_wrap(stretto_dtype dtype, const int64_t* shape, si
       *tensor = new stretto_tensor{Tensor(type.dtype(), type.shape())};
       return;
     }
-    if (reinterpret_cast<uintptr_t>(required(data, "data")) % size_of(type.dtype()) != 0) {
-      throw invalid_argument("data is not aligned for {}", name(type.dtype()));
-    }
-    *tensor = new stretto_tensor{Tensor::borrow(type.dtype(), type.shape(), data)};
+    *tensor = new stretto_tensor{Tensor::borrow(type.dtype(), type.shape(), checked_data(data, type.dtype()))};
   });
 }
 

@@ -18,19 +18,24 @@ struct Attribute {
 
 struct stretto_call {  // NOLINT(readability-identifier-naming): stretto.h names it.
   const std::vector<Attribute>& attributes;
-  bool declaring;  ///< In the shape rule.
+  bool is_fallback;
   std::vector<stretto_tensor> inputs;
-  std::vector<stretto_tensor> outputs;
+  std::optional<std::vector<std::optional<stretto::Type>>> declared;  ///< Only in the shape rule.
+  std::vector<stretto_tensor> outputs;                                ///< Only in the kernel.
   std::string error;
 };
 
 namespace {
+
+/// The name under which PyTorch's importers look for the operator that stands for all those that they lack.
+constexpr const char* kFallback = "*";
 
 struct Callbacks {
   std::string name;
   stretto_callback shape_rule;
   stretto_callback kernel;
   std::shared_ptr<void> user_data;
+  bool is_fallback;
 };
 
 class CallbackOperator final : public CustomOperator {
@@ -43,6 +48,7 @@ class CallbackOperator final : public CustomOperator {
         kept.tensor.tensor = tensor->aligned();
       } else {
         kept.text = std::get<std::string>(std::move(attribute.value));
+        if (callbacks_.is_fallback && kept.name == "operator") callbacks_.name = kept.text;
       }
     }
   }
@@ -50,22 +56,23 @@ class CallbackOperator final : public CustomOperator {
   const std::string& name() const override { return callbacks_.name; }
 
   std::vector<Type> infer(std::span<const Tensor> inputs) const override {
-    stretto_call call{attributes_, true, {}, std::vector<stretto_tensor>(output_count_)};
+    stretto_call call{attributes_, callbacks_.is_fallback};
+    auto& declared = call.declared.emplace(call.is_fallback ? 0 : output_count_);
     for (const Tensor& input : inputs) {
-      call.inputs.push_back({input ? Tensor::borrow(input.dtype(), input.shape(), nullptr) : input});
+      call.inputs.push_back(
+          {input && !call.is_fallback ? Tensor::borrow(input.dtype(), input.shape(), nullptr) : input});
     }
     invoke(callbacks_.shape_rule, "shape rule", call);
     std::vector<Type> types;
-    for (const stretto_tensor& output : call.outputs) {
-      if (!output.tensor)
-        throw invalid_argument("the shape rule of {} did not declare output {}", quote(name()), types.size());
-      types.push_back(type_of(output.tensor));
+    for (const std::optional<Type>& type : declared) {
+      if (!type) throw invalid_argument("the shape rule of {} did not declare output {}", quote(name()), types.size());
+      types.push_back(*type);
     }
     return types;
   }
 
   void run(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const override {
-    stretto_call call{attributes_, false};
+    stretto_call call{attributes_, callbacks_.is_fallback};
     for (const Tensor& input : inputs) call.inputs.push_back({input});
     for (const Tensor& output : outputs) call.outputs.push_back({output});
     invoke(callbacks_.kernel, "kernel", call);
@@ -90,6 +97,17 @@ const Attribute* attribute_at(const stretto_call* call, size_t index) {
   return index < stretto_call_attribute_count(call) ? &call->attributes[index] : nullptr;
 }
 
+/// Only the fallback may leave a size open, as -1.
+Type declared_type(stretto_dtype dtype, IntSpan sizes, bool is_fallback) {
+  Ints known(sizes.begin(), sizes.end());
+  if (is_fallback) std::ranges::replace(known, -1, 0);
+  Type type = type_of(checked_type(dtype, known.data(), known.size()));
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    if (sizes[axis] < 0) type.shape[axis] = Dim::symbol("?");
+  }
+  return type;
+}
+
 }  // namespace
 
 stretto_status stretto_options_add_operator(stretto_options* options, const char* name, stretto_callback shape_rule,
@@ -97,7 +115,7 @@ stretto_status stretto_options_add_operator(stretto_options* options, const char
   return guarded([&] {
     const std::shared_ptr<void> owner(user_data, release != nullptr ? release : [](void*) {});
     const Callbacks callbacks{required(name, "name"), required(shape_rule, "shape_rule"), required(kernel, "kernel"),
-                              owner};
+                              owner, std::string_view(name) == kFallback};
     required(options, "options")->options.import.operators[name] = [callbacks](std::vector<CustomAttribute> attributes,
                                                                                size_t output_count) {
       return std::make_shared<CallbackOperator>(callbacks, std::move(attributes), output_count);
@@ -128,24 +146,29 @@ const char* stretto_call_attribute_text(const stretto_call* call, size_t index) 
   return attribute != nullptr && !attribute->tensor.tensor ? attribute->text.c_str() : nullptr;
 }
 
-size_t stretto_call_output_count(const stretto_call* call) { return call != nullptr ? call->outputs.size() : 0; }
+size_t stretto_call_output_count(const stretto_call* call) {
+  if (call == nullptr) return 0;
+  return call->declared ? call->declared->size() : call->outputs.size();
+}
 
 stretto_status stretto_call_declare_output(stretto_call* call, size_t index, stretto_dtype dtype, const int64_t* shape,
                                            size_t rank) {
   const stretto_status status = guarded([&] {
-    if (!required(call, "call")->declaring) throw invalid_argument("only the shape rule can declare an output");
-    if (index >= call->outputs.size()) {
+    auto& declared = required(call, "call")->declared;
+    if (!declared) throw invalid_argument("only the shape rule can declare an output");
+    if (call->is_fallback && index == declared->size()) declared->emplace_back();
+    if (index >= declared->size()) {
       throw invalid_argument("cannot declare output {} of a node with {}", index,
-                             plural(std::ssize(call->outputs), "output"));
+                             plural(std::ssize(*declared), "output"));
     }
-    call->outputs[index].tensor = checked_type(dtype, shape, rank);
+    (*declared)[index] = declared_type(dtype, required_span(shape, rank, "shape"), call->is_fallback);
   });
   if (status != STRETTO_OK) stretto_call_set_error(call, stretto_last_error());
   return status;
 }
 
 stretto_tensor* stretto_call_output(stretto_call* call, size_t index) {
-  return index < stretto_call_output_count(call) && !call->declaring ? &call->outputs[index] : nullptr;
+  return index < stretto_call_output_count(call) && !call->declared ? &call->outputs[index] : nullptr;
 }
 
 void stretto_call_set_error(stretto_call* call, const char* message) {

@@ -13,6 +13,16 @@ stretto_status change(stretto_options* options, const Change& apply) {
   return guarded([&] { apply(required(options, "options")->options); });
 }
 
+void set_shape(std::map<std::string, Ints, std::less<>>& shapes, const char* input, const int64_t* shape, size_t rank,
+               int64_t least) {
+  const std::string name = required(input, "input");
+  const IntSpan sizes = required_span(shape, rank, "shape");
+  if (std::ranges::any_of(sizes, [&](int64_t size) { return size < least || size > kMaxSize; })) {
+    throw invalid_argument("the shape {} for input {} has an impossible size", to_string(sizes), quote(name));
+  }
+  shapes[name].assign(sizes.begin(), sizes.end());
+}
+
 }  // namespace
 
 stretto_status stretto_options_create(stretto_options** options) {
@@ -46,14 +56,24 @@ stretto_status stretto_options_add_output(stretto_options* options, const char* 
 
 stretto_status stretto_options_set_shape(stretto_options* options, const char* input, const int64_t* shape,
                                          size_t rank) {
-  return change(options, [&](EngineOptions& to) {
-    const std::string name = required(input, "input");
-    const IntSpan sizes = required_span(shape, rank, "shape");
-    if (std::ranges::any_of(sizes, [](int64_t size) { return size < -1 || size > kMaxSize; })) {
-      throw invalid_argument("the shape {} for input {} has an impossible size", to_string(sizes), quote(name));
-    }
-    to.import.shapes[name].assign(sizes.begin(), sizes.end());
-  });
+  return change(options, [&](EngineOptions& to) { set_shape(to.import.shapes, input, shape, rank, -1); });
+}
+
+stretto_status stretto_options_set_signature(stretto_options* options, const char* signature) {
+  return change(options, [&](EngineOptions& to) { to.import.signature = required(signature, "signature"); });
+}
+
+stretto_status stretto_options_set_typical_shape(stretto_options* options, const char* input, const int64_t* shape,
+                                                 size_t rank) {
+  return change(options, [&](EngineOptions& to) { set_shape(to.typical_shapes, input, shape, rank, 0); });
+}
+
+stretto_status stretto_options_set_tune(stretto_options* options, int tune) {
+  return change(options, [&](EngineOptions& to) { to.backend.tune = tune != 0; });
+}
+
+stretto_status stretto_options_set_workspace_limit(stretto_options* options, int64_t bytes) {
+  return change(options, [&](EngineOptions& to) { to.backend.workspace_limit = bytes; });
 }
 
 stretto_status stretto_options_set_plan_cache_capacity(stretto_options* options, size_t capacity) {

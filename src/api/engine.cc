@@ -14,126 +14,181 @@ constexpr int kMaxThreads = 1024;
 // Each variant has its own packed weights and plans.
 constexpr size_t kMaxVariants = 16;
 
-/// Checks the options that a build would only meet later, and returns the number of threads.
-int check_options(const EngineOptions& options) {
+/// Checks the options that a build would only meet later, and fills in those that follow from others.
+EngineOptions completed(EngineOptions options) {
   if (options.threads < 0 || options.threads > kMaxThreads) {
     throw invalid_argument("threads must be from 0 to {}, not {}", kMaxThreads, options.threads);
   }
   if (options.plan_cache_capacity == 0) throw invalid_argument("the plan cache's capacity must be at least 1");
-  make_backends(options.backend);
-  return options.threads > 0 ? options.threads : available_cores();
+  if (options.backend.workspace_limit < 0) {
+    throw invalid_argument("the workspace limit must be at least 0, not {}", options.backend.workspace_limit);
+  }
+  for (const DType half : {DType::kF16, DType::kBF16}) {
+    if (options.backend.precision == short_name(half)) options.optimize.precision = half;
+  }
+  return options;
 }
 
-/// The graph knows every output's type, and the file has the better names for free sizes.
-std::vector<Port> describe_outputs(std::vector<Port> declared, const Graph& graph) {
-  for (size_t i = 0; i < declared.size(); ++i) {
-    Type type = graph.outputs()[i]->type();
-    const std::optional<Shape>& named = declared[i].shape;
-    for (size_t axis = 0; named && named->size() == type.shape.size() && axis < named->size(); ++axis) {
-      Dim& size = type.shape[axis];
-      const bool plain = size.is_constant() || (size.symbol_name() != nullptr && !size.symbol_name()->starts_with('.'));
-      if (!plain && !(*named)[axis].is_constant()) size = (*named)[axis];
-    }
-    declared[i].dtype = type.dtype;
-    declared[i].shape = std::move(type.shape);
-  }
-  return declared;
+std::vector<Variable> aligned(std::vector<Variable> variables) {
+  for (Variable& variable : variables) variable.initial = variable.initial.aligned();
+  return variables;
 }
 
 }  // namespace
 
-Variant::Variant(Graph imported, Assumptions assumed, const OptimizeOptions& passes, const ProgramOptions& runtime)
-    : graph(std::move(imported)),
-      assumptions(std::move(assumed)),
-      rewrites(optimize(graph, passes)),
-      program(graph, runtime) {}
-
-bool Variant::accepts(std::span<const Tensor* const> inputs) const {
-  Bindings bindings;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const Value& input = *graph.inputs()[i];
-    const auto assumed = assumptions.inputs.find(input.name());
-    if (assumed != assumptions.inputs.end() && assumed->second != *inputs[i]) return false;
-    if (!match_shape(input.shape(), inputs[i]->shape(), bindings)) return false;
-  }
-  return std::ranges::all_of(assumptions.sizes,
-                             [&](const auto& size) { return size.formula.evaluate(bindings) == size.value; });
-}
-
 Engine::Engine(const Blob& content, const std::string& path, EngineOptions options)
-    : options_(std::move(options)),
-      threads_(check_options(options_)),
+    : options_(completed(std::move(options))),
+      threads_(options_.threads > 0 ? options_.threads : available_cores()),
+      device_(make_backends(options_.backend).front()->device()),
       model_(open_model(content, path, options_.import)),
-      outputs_(model_->outputs()) {
-  const std::optional<std::vector<Type>> types = declared_types(inputs());
-  if (!types) return;
-  try {
-    general_ = build_general(*types);
-    outputs_ = describe_outputs(std::move(outputs_), general_->graph);
-  } catch (const NeedsExample&) {  // NOLINT(bugprone-empty-catch): the first run will be the example.
-  }
+      variables_(aligned(model_->variables())),
+      arguments_(inputs()) {
+  for (const Variable& variable : variables_) arguments_.push_back(variable.port);
+  build_from_declarations();
+  plan_ahead();
 }
 
-std::shared_ptr<const Variant> Engine::variant() const {
-  const std::lock_guard lock(mutex_);
-  return general_ || special_.empty() ? general_ : special_.back();
-}
-
-std::shared_ptr<const Variant> Engine::build(const std::vector<Type>& types,
-                                             std::span<const Tensor* const> example) const {
+std::shared_ptr<const Variant> Engine::build(const std::vector<Type>& types, std::span<const Tensor> example) const {
   const auto specialization = std::make_shared<Specialization>();
   for (size_t i = 0; i < example.size(); ++i) {
-    specialization->example.emplace(inputs()[i].name, *example[i]);
-    match_shape(types[i].shape, example[i]->shape(), specialization->bindings);
+    specialization->example.emplace(arguments_[i].name, example[i]);
+    match_shape(types[i].shape, example[i].shape(), specialization->bindings);
   }
   Graph graph = model_->build(types, specialization);
+  if (graph.inputs().size() != arguments_.size() || graph.outputs().size() != output_count() + variables_.size()) {
+    throw internal_error("the graph's inputs and outputs are not those that the model declared");
+  }
   const ProgramOptions runtime{make_backends(options_.backend), threads_, options_.plan_cache_capacity};
   return std::make_shared<Variant>(std::move(graph), std::move(specialization->assumptions), options_.optimize,
                                    runtime);
 }
 
-std::shared_ptr<const Variant> Engine::build_general(const std::vector<Type>& declared) const {
+void Engine::build_from_declarations() {
+  const std::optional<std::vector<Type>> types = declared_types(inputs(), variables_);
+  if (!types) return;
+  const auto attempt = [&] {
+    try {
+      return build(*types, {});
+    } catch (const Error& error) {
+      // The contradiction may come from one name on sizes that always differ.
+      const std::vector<Type> separate = without_shared_names(arguments_, *types);
+      if (error.kind() != ErrorKind::kInvalidModel || separate == *types) throw;
+      return build(separate, {});
+    }
+  };
+  const bool guessing = !std::ranges::all_of(inputs(), &Port::typed);
   try {
-    return build(declared, {});
+    if (guessing) {
+      special_.push_back(attempt());
+    } else {
+      general_ = attempt();
+    }
+  } catch (const NeedsExample& need) {
+    reason_for_waiting_ = need.what();
   } catch (const Error& error) {
-    // The contradiction may come from one name on sizes that always differ.
-    const std::vector<Type> separate = without_shared_names(inputs(), declared);
-    if (error.kind() != ErrorKind::kInvalidModel || separate == declared) throw;
-    return build(separate, {});
+    if (!guessing || error.kind() == ErrorKind::kInvalidArgument) throw;
+    reason_for_waiting_ = fmt::format("with the inputs' types guessed, {}", error.what());
   }
 }
 
-std::shared_ptr<const Variant> Engine::variant_for(std::span<const Tensor* const> inputs) {
-  if (general_ && general_->accepts(inputs)) return general_;
+// A device's kernels are compiled, checked and tuned at a node's first plan, which should not fall to the first run.
+void Engine::plan_ahead() {
+  const bool asked = options_.backend.tune || !options_.typical_shapes.empty();
+  if (!asked && (!device_ || !variant() || !std::ranges::all_of(inputs(), has_fixed_shape))) return;
+
+  std::vector<Tensor> typical = typical_inputs(inputs(), options_.typical_shapes);
+  for (const Variable& variable : variables_) typical.push_back(variable.initial);
+  const std::vector<const Tensor*> arguments = addresses_of(typical);
+  try {
+    (general_ && general_->accept(arguments, {}) ? general_ : special_variant(arguments, {}))
+        ->program.prepare(arguments);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kBadInput) throw;
+    if (!asked) return;  // A run will say the same.
+    if (general_) throw invalid_argument("at the typical shapes: {}", error.what());
+    // The fault may lie in the guessed types or the made-up values.
+    warnings_.push_back(fmt::format("the typical shapes are ignored, as zeros of them fail: {}", error.what()));
+  }
+}
+
+std::shared_ptr<const Variant> Engine::variant() const {
+  if (general_) return general_;
   const std::lock_guard lock(mutex_);
-  const auto found = std::ranges::find_if(special_, [&](const auto& variant) { return variant->accepts(inputs); });
-  if (found != special_.end()) {
-    std::rotate(found, found + 1, special_.end());
-  } else {
-    try {
-      special_.push_back(build(types_for(this->inputs(), inputs), inputs));
-    } catch (const Error& error) {
-      throw error.kind() == ErrorKind::kInvalidModel ? bad_input("{}", error.what()) : error;
+  return special_.empty() ? nullptr : special_.back();
+}
+
+Port Engine::output(size_t index) const {
+  const Port& declared = model_->outputs()[index];
+  const std::shared_ptr<const Variant> source = variant();
+  return general_ || (source && !(declared.typed && declared.shape)) ? source->describe_output(index, declared)
+                                                                     : declared;
+}
+
+std::vector<Port> Engine::outputs() const {
+  std::vector<Port> ports(output_count());
+  for (size_t i = 0; i < ports.size(); ++i) ports[i] = output(i);
+  return ports;
+}
+
+void Engine::collect_warnings(const Variant& variant) const {
+  for (const std::shared_ptr<Backend>& backend : variant.backends) {
+    for (std::string& warning : backend->warnings()) {
+      if (std::ranges::count(warnings_, warning) == 0) warnings_.push_back(std::move(warning));
     }
-    if (special_.size() > kMaxVariants) special_.erase(special_.begin());
+  }
+}
+
+std::vector<const std::string*> Engine::warnings() const {
+  const std::lock_guard lock(mutex_);
+  if (general_) collect_warnings(*general_);
+  for (const auto& special : special_) collect_warnings(*special);
+  return addresses_of(warnings_);
+}
+
+std::shared_ptr<const Variant> Engine::special_variant(std::span<const Tensor* const> arguments, CallersStream stream) {
+  const std::lock_guard lock(mutex_);
+  const auto accepts = [&](const auto& special) { return special->accept(arguments, stream).has_value(); };
+  if (const auto found = std::ranges::find_if(special_, accepts); found != special_.end()) {
+    std::rotate(found, found + 1, special_.end());
+    return special_.back();
+  }
+  std::vector<Tensor> example;
+  for (const Tensor* x : arguments) example.push_back(device_ ? to_host(*x, *device_, stream) : *x);
+  try {
+    special_.push_back(build(types_for(arguments_, arguments), example));
+  } catch (const Error& error) {
+    throw error.kind() == ErrorKind::kInvalidModel ? bad_input("{}", error.what()) : error;
+  }
+  if (special_.size() > kMaxVariants) {
+    collect_warnings(*special_.front());
+    special_.erase(special_.begin());
   }
   return special_.back();
 }
 
-std::shared_ptr<const Variant> Engine::run(std::span<const Tensor* const> inputs, std::span<Tensor> outputs,
-                                           Profile* profile) {
-  check_inputs(this->inputs(), inputs);
+std::shared_ptr<const Variant> Engine::run(std::span<const Tensor* const> arguments, std::span<Tensor> results,
+                                           const RunOptions& options) {
+  check_inputs(inputs(), arguments);
   try {
-    std::shared_ptr<const Variant> variant = variant_for(inputs);
+    std::optional<Bindings> bindings = general_ ? general_->accept(arguments, options.stream) : std::nullopt;
+    std::shared_ptr<const Variant> variant = bindings ? general_ : special_variant(arguments, options.stream);
     const ContextPool::Lease context = contexts_.borrow();
     const FastFloatScope fast_floats;
     Team team(threads_);
-    variant->program.run(inputs, outputs, {*context, team, profile});
+    variant->program.run(arguments, results, {*context, team, options.profile, options.stream, options.device_outputs},
+                         std::move(bindings).value_or(Bindings()));
     return variant;
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kBadInput) throw;
-    throw error.within(describe_size_conflict(this->inputs(), inputs));
+    throw error.within(describe_size_conflict(inputs(), arguments));
   }
+}
+
+void Engine::wait_for(void* stream) {
+  const std::lock_guard lock(waiter_mutex_);
+  if (!waiter_) waiter_ = device_->make_stream();
+  const StreamScope scope(*waiter_, stream);
+  waiter_->synchronize();
 }
 
 }  // namespace stretto

@@ -1,17 +1,15 @@
 // A loaded model: the importer, the passes and the runtime, joined.
 #pragma once
 
-#include <atomic>
+#include <deque>
 #include <memory>
 #include <mutex>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "api/variant.h"
 #include "backends/registry.h"
-#include "formats/model.h"
-#include "passes/optimize.h"
-#include "runtime/program.h"
 
 namespace stretto {
 
@@ -19,57 +17,76 @@ struct EngineOptions {
   BackendChoice backend;
   int threads = 0;
   size_t plan_cache_capacity = ProgramOptions().plan_cache_capacity;
+  /// The sizes for which the load makes a plan, by input.
+  std::map<std::string, Ints, std::less<>> typical_shapes;
   ImportOptions import;
   OptimizeOptions optimize;
 };
 
-/// The model's graph, built under some assumptions and made ready to run.
-struct Variant {
-  Variant(Graph imported, Assumptions assumed, const OptimizeOptions& passes, const ProgramOptions& runtime);
-
-  /// Whether inputs of the right dtypes are among those that the graph was built for.
-  bool accepts(std::span<const Tensor* const> inputs) const;
-
-  Graph graph;
-  Assumptions assumptions;
-  RewriteCounts rewrites;
-  Program program;
+struct RunOptions {
+  CallersStream stream;
+  bool device_outputs = false;
+  Profile* profile = nullptr;
 };
 
-/// Safe to use from many threads. Nearly every model has one variant, built by the load; see ir/specialization.h for
-/// those that wait for their first inputs.
+/// What all clones of a model share. Safe to use from many threads. Nearly every model has one variant, built by the
+/// load; see ir/specialization.h for those that wait for their first inputs.
 class Engine {
  public:
   /// `path` is empty for a model in memory.
   Engine(const Blob& content, const std::string& path, EngineOptions options);
 
   const std::vector<Port>& inputs() const { return model_->inputs(); }
-  const std::vector<Port>& outputs() const { return outputs_; }
+  /// What the file leaves open is as in `variant()`, once there is one.
+  Port output(size_t index) const;
+  std::vector<Port> outputs() const;
+  size_t output_count() const { return model_->outputs().size(); }
+  const std::vector<Variable>& variables() const { return variables_; }
   const Metadata& metadata() const { return model_->metadata(); }
   const EngineOptions& options() const { return options_; }
   int threads() const { return threads_; }
+  /// Null for a back end that runs on the host.
+  const std::shared_ptr<Device>& device() const { return device_; }
 
-  /// The variant built by the load, or else the latest. Null before there is one.
+  /// The variant that assumes nothing, or else the latest. Null before there is one.
   std::shared_ptr<const Variant> variant() const;
+  /// Why the load could build no variant, if it tried.
+  const std::string& reason_for_waiting() const { return reason_for_waiting_; }
+  /// All so far, oldest first. The list only grows, and its texts last as long as the engine.
+  std::vector<const std::string*> warnings() const;
 
-  /// `inputs` are in the model's order; `outputs` are as for Program::run. Returns the variant that ran, which the
-  /// entries of `profile` point into.
-  std::shared_ptr<const Variant> run(std::span<const Tensor* const> inputs, std::span<Tensor> outputs,
-                                     Profile* profile = nullptr);
+  /// `arguments` are the inputs in the model's order, and then the variables. `results` are the outputs, as for
+  /// Program::run, and then the variables' new values. Returns the variant that ran, which a profile points into.
+  std::shared_ptr<const Variant> run(std::span<const Tensor* const> arguments, std::span<Tensor> results,
+                                     const RunOptions& options);
+
+  /// Blocks until the work in one of the caller's streams has ended.
+  void wait_for(void* stream);
 
  private:
-  std::shared_ptr<const Variant> build(const std::vector<Type>& types, std::span<const Tensor* const> example) const;
-  std::shared_ptr<const Variant> build_general(const std::vector<Type>& declared) const;
-  std::shared_ptr<const Variant> variant_for(std::span<const Tensor* const> inputs);
+  std::shared_ptr<const Variant> build(const std::vector<Type>& types, std::span<const Tensor> example) const;
+  void build_from_declarations();
+  void plan_ahead();
+  std::shared_ptr<const Variant> special_variant(std::span<const Tensor* const> arguments, CallersStream stream);
+  /// The mutex is held.
+  void collect_warnings(const Variant& variant) const;
 
   EngineOptions options_;
   int threads_;
+  std::shared_ptr<Device> device_;
   std::unique_ptr<Model> model_;
-  std::vector<Port> outputs_;
-  std::shared_ptr<const Variant> general_;  ///< Assumes nothing beyond the inputs' declared types. Set by the load.
+  std::vector<Variable> variables_;
+  std::vector<Port> arguments_;
+  std::shared_ptr<const Variant> general_;  ///< Assumes nothing beyond the arguments' declared types. Set by the load.
+  std::string reason_for_waiting_;
+  ContextPool contexts_;
+
   mutable std::mutex mutex_;
   std::vector<std::shared_ptr<const Variant>> special_;  ///< The most recently used last.
-  ContextPool contexts_;
+  mutable std::deque<std::string> warnings_;
+
+  std::mutex waiter_mutex_;
+  std::unique_ptr<Stream> waiter_;
 };
 
 }  // namespace stretto

@@ -4,15 +4,19 @@
 #include <stretto/stretto.h>
 
 #include <memory>
+#include <mutex>
+#include <set>
 #include <string>
 #include <vector>
 
-#include "api/engine.h"
+#include "api/clone.h"
 #include "base/error.h"
 
 // NOLINTBEGIN(readability-identifier-naming): stretto.h names these.
 struct stretto_tensor {
   stretto::Tensor tensor;
+  std::shared_ptr<stretto::Device> device;  ///< Null for the host.
+  std::string device_name;
 };
 
 struct stretto_options {
@@ -22,15 +26,25 @@ struct stretto_options {
 struct stretto_port {
   std::string name;
   stretto_dtype dtype;
+  bool typed;
   int rank;
   stretto::Ints sizes;
   std::vector<std::string> size_names;
+
+  auto operator<=>(const stretto_port&) const = default;
 };
 
 struct stretto_engine {
-  std::shared_ptr<stretto::Engine> engine;
-  std::vector<stretto_port> inputs;
-  std::vector<stretto_port> outputs;
+  explicit stretto_engine(const std::shared_ptr<stretto::Engine>& engine)
+      : clone(engine), device_name(engine->device() ? engine->device()->name() : "") {}
+
+  stretto::Engine& core() const { return *clone.engine(); }
+
+  stretto::Clone clone;
+  std::string device_name;
+  mutable std::mutex mutex;
+  /// Every description that was handed out, since one stays valid when a run reveals more.
+  mutable std::set<stretto_port> ports;
 };
 // NOLINTEND(readability-identifier-naming)
 
@@ -64,5 +78,9 @@ std::span<T> required_span(T* pointer, size_t count, std::string_view what) {
 
 /// A tensor without elements, from a caller's type and shape, both checked.
 Tensor checked_type(stretto_dtype dtype, const int64_t* shape, size_t rank);
+/// The address of a caller's elements, unless it is null or misaligned.
+void* checked_data(void* data, DType dtype);
+/// The handle of a tensor that lies either on the host or on this device.
+stretto_tensor with_device(Tensor tensor, const std::shared_ptr<Device>& device);
 
 }  // namespace stretto

@@ -22,6 +22,24 @@ bool fits(const Shape& shape, IntSpan sizes) {
 
 Dim own_symbol(const Port& port, size_t axis) { return Dim::symbol(fmt::format("{}[{}]", port.name, axis)); }
 
+std::string_view without_index(std::string_view name) {
+  return name.ends_with(":0") ? name.substr(0, name.size() - 2) : name;
+}
+
+size_t find_input(const std::vector<Port>& ports, std::string_view name, const ErrorMaker& error) {
+  auto port = std::ranges::find(ports, name, &Port::name);
+  if (port == ports.end()) {
+    port = std::ranges::find(ports, without_index(name), [](const Port& other) { return without_index(other.name); });
+  }
+  if (port == ports.end()) throw error("the model has no input {}; its inputs are {}", quote(name), names_of(ports));
+  return port - ports.begin();
+}
+
+std::string describe_expected(const Port& port) {
+  if (!port.shape) return std::string(name(port.dtype));
+  return port.typed ? describe(Type{port.dtype, *port.shape}) : "the shape " + to_string(*port.shape);
+}
+
 /// Names the usual mistakes.
 std::string_view hint(const Shape& expected, Ints sizes) {
   if (fits(expected, sizes)) return "";
@@ -42,6 +60,8 @@ std::string_view hint(const Shape& expected, Ints sizes) {
 
 }  // namespace
 
+bool has_fixed_shape(const Port& port) { return port.shape && is_static(*port.shape); }
+
 std::vector<const Tensor*> order_inputs(const std::vector<Port>& ports, std::span<const char* const> names,
                                         std::vector<const Tensor*> tensors) {
   if (names.empty()) {
@@ -51,10 +71,7 @@ std::vector<const Tensor*> order_inputs(const std::vector<Port>& ports, std::spa
   }
   std::vector<const Tensor*> ordered(ports.size());
   for (size_t i = 0; i < names.size(); ++i) {
-    const auto port = std::ranges::find(ports, std::string_view(names[i]), &Port::name);
-    if (port == ports.end())
-      throw bad_input("the model has no input {}; its inputs are {}", quote(names[i]), names_of(ports));
-    if (std::exchange(ordered[port - ports.begin()], tensors[i]) != nullptr) {
+    if (std::exchange(ordered[find_input(ports, names[i], bad_input)], tensors[i]) != nullptr) {
       throw bad_input("input {} is given twice", quote(names[i]));
     }
   }
@@ -69,10 +86,9 @@ void check_inputs(const std::vector<Port>& ports, std::span<const Tensor* const>
   for (size_t i = 0; i < ports.size(); ++i) {
     const Port& port = ports[i];
     const Tensor& tensor = *tensors[i];
-    if (tensor.dtype() == port.dtype && (!port.shape || fits(*port.shape, tensor.shape()))) continue;
-    throw bad_input("input {}: expected {}, got {}{}", quote(port.name),
-                    port.shape ? describe(Type{port.dtype, *port.shape}) : std::string(name(port.dtype)),
-                    describe(tensor), port.shape ? hint(*port.shape, tensor.shape()) : "");
+    if ((tensor.dtype() == port.dtype || !port.typed) && (!port.shape || fits(*port.shape, tensor.shape()))) continue;
+    throw bad_input("input {}: expected {}, got {}{}", quote(port.name), describe_expected(port), describe(tensor),
+                    port.shape ? hint(*port.shape, tensor.shape()) : "");
   }
 }
 
@@ -94,11 +110,39 @@ std::string describe_size_conflict(const std::vector<Port>& ports, std::span<con
   return "";
 }
 
-std::optional<std::vector<Type>> declared_types(const std::vector<Port>& ports) {
+std::vector<Tensor> typical_inputs(const std::vector<Port>& ports,
+                                   const std::map<std::string, Ints, std::less<>>& typical) {
+  std::vector<Tensor> tensors(ports.size());
+  for (const auto& [input, sizes] : typical) {
+    const size_t index = find_input(ports, input, invalid_argument);
+    const Port& port = ports[index];
+    if (port.shape && !fits(*port.shape, sizes)) {
+      throw invalid_argument("the typical shape {} does not fit input {}, which is {}", to_string(sizes), quote(input),
+                             to_string(*port.shape));
+    }
+    tensors[index] = Tensor::zeros(port.dtype, sizes);
+  }
+  for (size_t i = 0; i < ports.size(); ++i) {
+    if (tensors[i]) continue;
+    if (!has_fixed_shape(ports[i])) {
+      throw invalid_argument("input {} has free sizes, so planning ahead and tuning need a typical shape for it",
+                             quote(ports[i].name));
+    }
+    tensors[i] = Tensor::zeros(ports[i].dtype, to_ints(*ports[i].shape));
+  }
+  return tensors;
+}
+
+std::optional<std::vector<Type>> declared_types(const std::vector<Port>& inputs,
+                                                const std::vector<Variable>& variables) {
   std::vector<Type> types;
-  for (const Port& port : ports) {
+  for (const Port& port : inputs) {
     if (!port.shape) return std::nullopt;
     types.push_back({port.dtype, *port.shape});
+  }
+  for (const Variable& variable : variables) {
+    const Tensor* initial = &variable.initial;
+    types.push_back(types_for({variable.port}, {&initial, 1}).front());
   }
   return types;
 }
@@ -120,11 +164,13 @@ std::vector<Type> types_for(const std::vector<Port>& ports, std::span<const Tens
   std::vector<Type> types;
   for (size_t i = 0; i < ports.size(); ++i) {
     const std::optional<Shape>& declared = ports[i].shape;
-    Shape& shape = types.emplace_back(Type{ports[i].dtype, {}}).shape;
+    // A run may leave a variable with any shape.
+    const bool as_declared = declared && fits(*declared, tensors[i]->shape());
+    Shape& shape = types.emplace_back(Type{tensors[i]->dtype(), {}}).shape;
     for (const int64_t size : tensors[i]->shape()) {
       const size_t axis = shape.size();
       shape.push_back(own_symbol(ports[i], axis));
-      if (!declared) continue;
+      if (!as_declared) continue;
       const Dim& named = (*declared)[axis];
       if (named.symbol_name() == nullptr) {
         shape.back() = named;

@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-#include "api/engine.h"
+#include "api/clone.h"
 
 namespace stretto {
 
@@ -12,8 +12,8 @@ enum class ReportFormat { kText, kJson };
 
 std::string summary_report(const Engine& engine, ReportFormat format);
 
-/// Runs once to warm up, and then `runs` times.
-std::string profile_report(Engine& engine, std::span<const Tensor* const> inputs, int runs, ReportFormat format);
+/// Runs once to warm up, and then `runs` times. The clone's state stays as it is.
+std::string profile_report(Clone& clone, std::span<const Tensor* const> inputs, int runs, ReportFormat format);
 
 /// How a free size is shown to users: a symbol's bare name, or a formula.
 std::string size_name(const Dim& size);

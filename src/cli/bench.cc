@@ -87,6 +87,7 @@ void bench(const CommonArguments& common, const BenchArguments& arguments) {
 
   const double first_run_ms = time_run(engine, inputs);
   const std::vector<double> times = time_runs(engine, inputs, arguments);
+  print_warnings(engine);
   const double median = times[(times.size() - 1) / 2];
   const double p90 = times[times.size() * 9 / 10];
   const double mean = std::reduce(times.begin(), times.end()) / static_cast<double>(times.size());

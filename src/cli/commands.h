@@ -33,6 +33,7 @@ struct BenchArguments {
 void run(const CommonArguments& common, const RunArguments& arguments);
 void inspect(const CommonArguments& common);
 void bench(const CommonArguments& common, const BenchArguments& arguments);
+void list_devices(bool json);
 
 class Stopwatch {
  public:

@@ -21,8 +21,15 @@ struct Value {
   std::variant<Tensor, Picture> content;
 };
 
-bool has_input(const std::vector<Port>& ports, std::string_view name) {
-  return std::ranges::find(ports, name, &Port::name) != ports.end();
+// As in TensorFlow, "x" and "x:0" stand for each other.
+auto find_input(const std::vector<Port>& ports, const std::string& name) {
+  if (const auto exact = std::ranges::find(ports, name, &Port::name); exact != ports.end()) return exact;
+  return std::ranges::find_if(ports,
+                              [&](const Port& port) { return port.name == name + ":0" || port.name + ":0" == name; });
+}
+
+bool has_input(const std::vector<Port>& ports, const std::string& name) {
+  return find_input(ports, name) != ports.end();
 }
 
 std::string list_inputs(const std::vector<Port>& ports) {
@@ -91,7 +98,7 @@ std::vector<const Value*> assign(const std::vector<Value>& values, const std::ve
   std::vector<const Value*> assigned(ports.size());
   for (const Value& value : values) {
     if (value.input.empty()) continue;
-    const auto port = std::ranges::find(ports, value.input, &Port::name);
+    const auto port = find_input(ports, value.input);
     if (port == ports.end())
       fail("{}: the model has no input \"{}\"; {}", value.origin, value.input, list_inputs(ports));
     const Value*& slot = assigned[port - ports.begin()];
@@ -119,8 +126,10 @@ Feed to_feed(const Value& value, const Port& port, const PictureOptions& options
     return {port.name, tensor, fmt::format("{} ({})", value.origin, steps)};
   }
   const auto& tensor = std::get<Tensor>(value.content);
-  if (!may_convert(tensor.dtype(), port.dtype)) return {port.name, tensor, value.origin};
-  return {port.name, convert(tensor, port.dtype),
+  // An input without a type of its own takes any, but few models want NumPy's default.
+  const DType wanted = port.typed ? port.dtype : tensor.dtype() == DType::kFloat64 ? DType::kFloat32 : tensor.dtype();
+  if (!may_convert(tensor.dtype(), wanted)) return {port.name, tensor, value.origin};
+  return {port.name, convert(tensor, wanted),
           fmt::format("{} (converted from {})", value.origin, dtype_name(tensor.dtype()))};
 }
 

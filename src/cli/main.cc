@@ -36,8 +36,10 @@ constexpr const char* kBenchExamples = R"(Examples:
   stretto bench detector.onnx photo.jpg --runs 100 --json)";
 
 // NAME=1x3x224x224, where "?" leaves a size free.
-void add_shape(const std::string& argument, Options& options) {
-  const auto malformed = [&] { fail_usage("--shape {}: expected NAME=1x3x224x224, with ? for a free size", argument); };
+void add_shape(std::string_view option, const std::string& argument, std::map<std::string, Shape>& shapes) {
+  const auto malformed = [&] {
+    fail_usage("{} {}: expected NAME=1x3x224x224, with ? for a free size", option, argument);
+  };
   const size_t equals = argument.rfind('=');
   if (equals == 0 || equals == std::string::npos) malformed();
   Shape shape;
@@ -48,8 +50,8 @@ void add_shape(const std::string& argument, Options& options) {
     const auto [stop, error] = std::from_chars(argument.data() + start, argument.data() + end, size);
     if (error != std::errc() || stop != argument.data() + end || size < -1) malformed();
   }
-  if (!options.shapes.emplace(argument.substr(0, equals), shape).second) {
-    fail_usage("--shape is given twice for \"{}\"", argument.substr(0, equals));
+  if (!shapes.emplace(argument.substr(0, equals), shape).second) {
+    fail_usage("{} is given twice for \"{}\"", option, argument.substr(0, equals));
   }
 }
 
@@ -60,20 +62,42 @@ CLI::Option* add_list(CLI::App& command, const std::string& name, std::vector<Va
   return command.add_option(name, values, help)->allow_extra_args(false)->option_text(type);
 }
 
+void add_shapes(CLI::App& command, const std::string& name, std::map<std::string, Shape>& shapes,
+                const std::string& type, const std::string& help) {
+  const auto parse = [name, &shapes](const std::vector<std::string>& arguments) {
+    for (const std::string& argument : arguments) add_shape(name, argument, shapes);
+  };
+  command.add_option_function<std::vector<std::string>>(name, parse, help)->allow_extra_args(false)->option_text(type);
+}
+
+void add_device_options(CLI::App& command, Options& options) {
+  command.option_defaults()->group("Devices");
+  add_shapes(command, "--typical-shape", options.typical_shapes, "NAME=1x128", "Plan for these sizes while loading");
+  command.add_flag("--tune", options.tune, "Time the candidate kernels at those sizes, and keep the fastest");
+  command
+      .add_option_function<int64_t>(
+          "--workspace-limit", [&options](int64_t bytes) { options.workspace_limit = bytes; },
+          "The most memory for one kernel of a library (default: 256MiB)")
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true))
+      ->option_text("SIZE");
+}
+
 CLI::App& add_command(CLI::App& app, const std::string& name, const std::string& purpose, const char* examples,
-                      CommonArguments& common, std::vector<std::string>& shapes) {
+                      CommonArguments& common) {
   CLI::App& command = *app.add_subcommand(name, purpose)->footer(examples);
   Options& options = common.options;
-  command.add_option("MODEL", common.model, "The model's file")->required()->option_text(" ");
+  command.add_option("MODEL", common.model, "The model's file or folder")->required()->option_text(" ");
   command.add_flag("--json", common.json, "Report as JSON");
 
   command.option_defaults()->group("Loading");
-  command.add_option("--backend", options.backend, fmt::format("{} (default: cpu)", fmt::join(backends(), ", ")))
+  command.add_option("--backend", options.backend, "cpu (default), or another that `stretto devices` lists")
       ->option_text("NAME");
   command.add_option("--precision", options.precision, "The type to compute in (default: f32)")->option_text("NAME");
   command.add_option("--threads", options.threads, "Threads to use (default: the cores this process may use)")
       ->option_text("N");
-  add_list(command, "--shape", shapes, "NAME=1x3x?x?", "Fix an input's sizes; ? leaves one free");
+  add_shapes(command, "--shape", options.shapes, "NAME=1x3x?x?", "Fix an input's sizes; ? leaves one free");
+  command.add_option("--signature", options.signature, "Of a SavedModel (default: serving_default)")
+      ->option_text("NAME");
   add_list(command, "--cut-input", options.inputs, "NAME", "Make this value of the graph an input");
   add_list(command, "--cut-output", options.outputs, "NAME", "Make this value of the graph an output");
   add_list(command, "--disable-rule", options.disabled_rules, "RULE", "Switch off a rewrite rule, or all");
@@ -82,6 +106,7 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
           "--dump", [&options](const std::string& folder) { options.dump_directory = folder; },
           "Write the graph there after each rule that changes it")
       ->option_text("FOLDER");
+  add_device_options(command, options);
   command.option_defaults()->group("Options");
   return command;
 }
@@ -133,17 +158,17 @@ void add_bench_options(CLI::App& command, BenchArguments& arguments) {
 
 void dispatch(int argc, char** argv) {
   CommonArguments common;
-  std::vector<std::string> shapes;
   RunArguments run_arguments;
   BenchArguments bench_arguments;
 
   CLI::App app("Stretto runs trained neural networks.", "stretto");
   app.footer(kExamples)->require_subcommand(0, 1);
   app.set_version_flag("--version", fmt::format("stretto {}", version()));
-  auto& run_command = add_command(app, "run", "Run a model on arrays or pictures", kRunExamples, common, shapes);
-  auto& inspect_command =
-      add_command(app, "inspect", "Describe a model and how it will run", kInspectExamples, common, shapes);
-  auto& bench_command = add_command(app, "bench", "Measure a model's latency", kBenchExamples, common, shapes);
+  auto& run_command = add_command(app, "run", "Run a model on arrays or pictures", kRunExamples, common);
+  auto& inspect_command = add_command(app, "inspect", "Describe a model and how it will run", kInspectExamples, common);
+  auto& bench_command = add_command(app, "bench", "Measure a model's latency", kBenchExamples, common);
+  auto& devices_command = *app.add_subcommand("devices", "List the back ends and devices that are usable here");
+  devices_command.add_flag("--json", common.json, "Report as JSON");
   add_run_options(run_command, run_arguments);
   add_bench_options(bench_command, bench_arguments);
 
@@ -156,12 +181,12 @@ void dispatch(int argc, char** argv) {
     const auto chosen = app.get_subcommands();
     fail_usage("{}\nSee `stretto {}--help`.", error.what(), chosen.empty() ? "" : chosen.front()->get_name() + ' ');
   }
-  for (const std::string& shape : shapes) add_shape(shape, common.options);
 
   if (run_command) return run(common, run_arguments);
   if (inspect_command) return inspect(common);
   if (bench_command) return bench(common, bench_arguments);
-  fail_usage("expected a command: run, inspect or bench\nSee `stretto --help`.");
+  if (devices_command) return list_devices(common.json);
+  fail_usage("expected a command: run, inspect, bench or devices\nSee `stretto --help`.");
 }
 
 int report(std::string_view message, int status) {

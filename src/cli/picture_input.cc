@@ -21,9 +21,16 @@ struct Layout {
   bool channels_last;
 };
 
-Layout find_layout(const Picture& picture, const Port& port) {
+// Only TorchScript records neither a type nor a rank, and PyTorch's pictures have their channels first.
+Shape declared_sizes(const Port& port) {
+  if (!port.shape && !port.typed) return {1, 3, -1, -1};
   Shape shape;
   for (const Dimension& axis : port.shape.value_or(std::vector<Dimension>())) shape.push_back(axis.size);
+  return shape;
+}
+
+Layout find_layout(const Picture& picture, const Port& port) {
+  Shape shape = declared_sizes(port);
   const size_t rank = shape.size();
   const auto is_channel_count = [](int64_t size) { return size == 1 || size == 3; };
   // [height, width] and [batch, height, width] are grey pictures with no axis for the channel.

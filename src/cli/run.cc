@@ -19,9 +19,10 @@ void run(const CommonArguments& common, const RunArguments& arguments) {
   const Stopwatch run_time;
   const std::vector<Tensor> results = engine.run(to_inputs(feeds));
   const double run_ms = run_time.milliseconds();
+  print_warnings(engine);
 
   std::vector<NamedTensor> outputs;
-  for (size_t i = 0; i < results.size(); ++i) outputs.push_back({engine.outputs()[i].name, results[i]});
+  for (const Port& port : engine.outputs()) outputs.push_back({port.name, results[outputs.size()]});
   if (const std::string& path = arguments.output_file; !path.empty()) {
     concerning(path, [&] { write_file(path, encode_npz(outputs)); });
   }

@@ -53,10 +53,11 @@ std::string type_text(const Tensor& tensor) {
 }
 
 std::string type_text(const Port& port) {
-  if (!port.shape) return dtype_name(port.dtype) + " of unknown rank";
+  const std::string dtype = port.typed ? dtype_name(port.dtype) : "a tensor";
+  if (!port.shape) return dtype + " of unknown rank";
   std::vector<std::string> sizes;
   for (const Dimension& axis : *port.shape) sizes.push_back(axis.is_free() ? axis.name : std::to_string(axis.size));
-  return fmt::format("{} [{}]", dtype_name(port.dtype), fmt::join(sizes, ", "));
+  return fmt::format("{} [{}]", dtype, fmt::join(sizes, ", "));
 }
 
 Json describe(const std::string& name, const Tensor& tensor) {
@@ -65,6 +66,12 @@ Json describe(const std::string& name, const Tensor& tensor) {
 
 void print_json(const Json& report) {
   fmt::print("{}\n", report.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace));
+}
+
+void print_warnings(const Engine& engine) {
+  for (const std::string& warning : engine.warnings()) {
+    fmt::print(stderr, "stretto: warning: {}\n", printable_lines(warning));
+  }
 }
 
 }  // namespace stretto::cli

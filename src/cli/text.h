@@ -22,5 +22,7 @@ std::string type_text(const Port& port);
 // The name, dtype and shape, as the start of a report's entry.
 Json describe(const std::string& name, const Tensor& tensor);
 void print_json(const Json& report);
+// To standard error.
+void print_warnings(const Engine& engine);
 
 }  // namespace stretto::cli

@@ -32,10 +32,16 @@ constexpr std::array kSignatures{
     Signature{0, "GGUF", "a GGUF file, which holds weights but no graph"},
     Signature{4, "TFL3", "a TensorFlow Lite model"},
     Signature{4, "ORTM", "a model in ONNX Runtime's private format"},
-    Signature{0, "\x80\x02\x8a\x0a", "a PyTorch checkpoint, which holds weights but no graph"},
-    Signature{0, "\x80\x04\x95", "a Python pickle"},
-    Signature{0, "\x80\x05\x95", "a Python pickle"},
 };
+
+/// How a text file of TensorFlow's starts.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 5> kTextProtos{{
+    {"node {", "GraphDef"},
+    {"node: {", "GraphDef"},
+    {"saved_model_schema_version:", "SavedModel"},
+    {"meta_graphs {", "SavedModel"},
+    {"meta_info_def {", "MetaGraphDef"},
+}};
 
 std::string_view head_of(const Blob& content) {
   return {reinterpret_cast<const char*>(content.bytes().data()), std::min(content.size(), kHeadSize)};
@@ -64,22 +70,78 @@ std::string_view identify(std::string_view head) {
                ? "a PyTorch checkpoint (a zip archive written by torch.save)"
                : "a zip archive";
   }
-  // The length of a JSON header, in eight bytes, and then the header.
-  if (has_at(head, 4, "\0\0\0\0{"sv)) return "a safetensors file, which holds weights but no graph";
   return is_text(head) ? "text" : "";
+}
+
+/// The length of a JSON header, in eight bytes, and then the header.
+bool is_safetensors(std::string_view head) { return has_at(head, 4, "\0\0\0\0{\""sv); }
+
+/// A LevelDB table, which ends in this mark.
+bool is_checkpoint_index(const Blob& content) {
+  const std::string_view whole(reinterpret_cast<const char*>(content.bytes().data()), content.size());
+  return whole.ends_with("\x57\xfb\x80\x8b\x24\x75\x47\xdb");
+}
+
+std::string_view identify_pytorch_weights(std::string_view head) {
+  if (is_safetensors(head)) return "a safetensors file";
+  if (head.size() < 2 || head[0] != '\x80' || head[1] < 2 || head[1] > 5) return "";
+  // Before it wrote zip archives, torch.save began with a pickle of this number.
+  return head.find("\x8a\x0a\x6c\xfc\x9c\x46") != std::string_view::npos ? "a PyTorch checkpoint" : "a Python pickle";
+}
+
+std::string_view identify_checkpoint_part(const Blob& content, std::string_view path) {
+  const std::string_view file = path.substr(path.rfind('/') + 1);
+  if (is_checkpoint_index(content)) return "the .index file";
+  if (head_of(content).starts_with("model_checkpoint_path:")) return "the list of files";
+  if (file.find(".data-") != std::string_view::npos && file.find("-of-") != std::string_view::npos) {
+    return "a .data file";
+  }
+  return "";
+}
+
+std::string_view identify_text_proto(std::string_view head) {
+  // Comments and blank lines may come first.
+  while (!head.empty() && (head[0] == '#' || std::isspace(static_cast<unsigned char>(head[0])) != 0)) {
+    head.remove_prefix(head[0] == '#' ? std::min(head.find('\n'), head.size()) : 1);
+  }
+  const auto* found = std::ranges::find_if(kTextProtos, [&](const auto& kind) { return head.starts_with(kind.first); });
+  return found != kTextProtos.end() ? found->second : "";
 }
 
 }  // namespace
 
 bool is_git_lfs_pointer(const Blob& content) { return head_of(content).starts_with("version https://git-lfs"); }
 
-Error explain_foreign_file(const Blob& content) {
+bool holds_only_weights(const Blob& content) {
+  return is_safetensors(head_of(content)) || is_checkpoint_index(content);
+}
+
+Error holds_no_graph(std::string_view what) {
+  return invalid(
+      "this is {}, which holds no graph; load the model in PyTorch and export it with "
+      "`torch.export.save(torch.export.export(model.eval(), example_inputs), \"model.pt2\")`",
+      what);
+}
+
+Error explain_foreign_file(const Blob& content, std::string_view path) {
   const std::string_view head = head_of(content);
   if (head.empty()) return invalid("the file is empty");
   if (is_git_lfs_pointer(content)) return invalid("this is a Git LFS pointer, not the model; run `git lfs pull`");
   if (is_text(head) && is_html(head)) {
     return invalid("this is an HTML page, not a model; download the file that it links to");
   }
+  if (const std::string_view part = identify_checkpoint_part(content, path); !part.empty()) {
+    return invalid("this is {} of a TensorFlow checkpoint; {}", part, kCheckpointAdvice);
+  }
+  if (path.ends_with(".meta")) {
+    return invalid(
+        "this is the .meta file (a MetaGraphDef) of a TensorFlow checkpoint; restore the checkpoint in "
+        "TensorFlow, and export a SavedModel or a frozen graph");
+  }
+  if (const std::string_view message = identify_text_proto(head); !message.empty()) {
+    return invalid("this is a TensorFlow {} in text form; save it in binary form (as_text=False)", message);
+  }
+  if (const std::string_view weights = identify_pytorch_weights(head); !weights.empty()) return holds_no_graph(weights);
   const std::string_view what = identify(head);
   if (what.empty()) return invalid("this is not a model in any format that Stretto reads");
   return invalid("this is {}, not a model that Stretto reads", what);

@@ -17,22 +17,28 @@ struct Format {
   /// Also true of a damaged file whose start is intact, so that `open` can say what is wrong with it.
   bool (*recognizes)(const Blob& content);
   std::unique_ptr<Model> (*open)(const Blob& content, const std::string& path, const ImportOptions& options);
+  bool has_signatures = false;
 };
 
 constexpr std::array kFormats{
     Format{torch::recognizes, torch::open},
     Format{keras::recognizes, keras::open},
-    Format{tensorflow::recognizes, tensorflow::open},
+    Format{tensorflow::recognizes, tensorflow::open, true},
     Format{onnx::recognizes, onnx::open},
 };
 
 }  // namespace
 
 std::unique_ptr<Model> open_model(const Blob& content, const std::string& path, const ImportOptions& options) {
+  if (holds_only_weights(content)) throw explain_foreign_file(content, path);
   for (const Format& format : kFormats) {
-    if (format.recognizes(content)) return format.open(content, path, options);
+    if (!format.recognizes(content)) continue;
+    if (!options.signature.empty() && !format.has_signatures) {
+      throw invalid_argument("a signature is given, but only a TensorFlow SavedModel has signatures");
+    }
+    return format.open(content, path, options);
   }
-  throw explain_foreign_file(content);
+  throw explain_foreign_file(content, path);
 }
 
 }  // namespace stretto

@@ -44,7 +44,7 @@ def test_the_package_starts_the_command():
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ("", "run, inspect or bench"),
+        ("", "run, inspect, bench or devices"),
         ("frobnicate", "frobnicate"),
         ("run", "MODEL"),
         ("run model.onnx --colour", "--colour"),

@@ -32,6 +32,12 @@ def positional_arrays(path: Path) -> list[np.ndarray]:
         return [arrays[f"arr_{i}"] for i in range(len(arrays))]
 
 
+def flags(inputs=(), outputs=(), signature=None) -> list[str]:
+    """The command's form of a case's options."""
+    cuts = [f"--cut-input={name}" for name in inputs] + [f"--cut-output={name}" for name in outputs]
+    return [*cuts, f"--signature={signature}"] if signature else cuts
+
+
 @functools.cache
 def outputs_by_the_specification(model: Path) -> list[np.ndarray]:
     evaluator = ReferenceEvaluator(onnx.load(model))
@@ -64,9 +70,10 @@ def test_case_agrees(corpus, name, backend):
 @pytest.mark.usefixtures("workspace")
 def test_cli_case_agrees(corpus, name):
     case = json.loads((corpus / name / "case.json").read_text())
-    assert_agrees(
-        run_outputs(corpus / name / case["model"], corpus / name / "inputs.npz").values(), corpus / name, case
+    outputs = run_outputs(
+        corpus / name / case["model"], corpus / name / "inputs.npz", *flags(**case.get("options", {}))
     )
+    assert_agrees(outputs.values(), corpus / name, case)
 
 
 def test_cli_finds_the_astronauts_face(corpus):

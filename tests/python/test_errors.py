@@ -1,5 +1,6 @@
 """Each wrong file, option and input gives an error of the right class that names the cause."""
 
+import pickle
 import re
 import zipfile
 from pathlib import Path
@@ -21,7 +22,7 @@ def assert_refused(path, error_class, cause):
     """From Python and from the command."""
     with pytest.raises(error_class, match=cause) as raised:
         stretto.load(path)
-    assert str(path) in str(raised.value)
+    assert str(path).rstrip("/") in str(raised.value)
     assert re.search(cause, command("inspect", path, status=1))
 
 
@@ -29,9 +30,25 @@ def test_missing_file():
     assert_refused("absent.onnx", stretto.InvalidModelError, "No such file")
 
 
-def test_folder_without_a_model():
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ([], "folder is empty"),
+        (["notes.txt", "cat.png"], 'neither a SavedModel.*"cat.png", "notes.txt"'),
+        ([f"{i}.png" for i in range(10)], '"7.png" and 2 more'),
+        (["checkpoint", "ckpt-1.index", "ckpt-1.data-00000-of-00001"], "bare TensorFlow checkpoint.*SavedModel"),
+        (["config.json", "model.safetensors"], "Hugging Face.*no graph.*torch.export.save"),
+        (["config.json", "pytorch_model.bin", "model.onnx"], 'Hugging Face.*name one of "model.onnx"'),
+        (["1/saved_model.pb", "2/saved_model.pb", "README"], 'name one of those in it: "1", "2"\n?$'),
+        (["variables/variables.index"], "lacks its saved_model.pb"),
+    ],
+)
+def test_folder_without_a_model(files, cause):
     Path("downloads").mkdir()
-    assert_refused("downloads", stretto.InvalidModelError, "folder|directory")
+    for name in files:
+        Path("downloads", name).parent.mkdir(exist_ok=True)
+        Path("downloads", name).touch()
+    assert_refused("downloads/", stretto.InvalidModelError, cause)
 
 
 @pytest.mark.parametrize(
@@ -50,10 +67,47 @@ def test_wrong_file(content, cause):
     assert_refused("model.onnx", stretto.InvalidModelError, cause)
 
 
-def test_weights_only_checkpoints():
-    header = b'{"w":{"dtype":"F32","shape":[1],"data_offsets":[0,4]}}'
-    Path("first.bin").write_bytes(len(header).to_bytes(8, "little") + header + bytes(4))
-    assert_refused("first.bin", stretto.Error, "safetensors")
+def safetensors(header_length: int) -> bytes:
+    header = b'{"w":{"dtype":"F32","shape":[1],"data_offsets":[0,4]}}'.ljust(header_length)
+    return header_length.to_bytes(8, "little") + header + bytes(4)
+
+
+@pytest.mark.parametrize(
+    ("content", "kind"),
+    [
+        pytest.param(safetensors(56), "safetensors", id="safetensors"),
+        pytest.param(safetensors(0x108), "safetensors", id="safetensors that starts like a protobuf message"),
+        pytest.param(pickle.dumps(0x1950A86A20F9469CFC6C, 2) + pickle.dumps(1001, 2), "checkpoint", id="torch.save"),
+        *[pytest.param(pickle.dumps({"w": [1.0]}, n), "pickle", id=f"pickle {n}") for n in range(2, 6)],
+    ],
+)
+def test_weights_without_a_graph(content, kind):
+    Path("model.bin").write_bytes(content)
+    assert_refused("model.bin", stretto.InvalidModelError, rf"{kind}.*no graph.*torch\.export\.save\(")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("ckpt.index", bytes(40) + (0xDB4775248B80FB57).to_bytes(8, "little"), r"\.index file.*checkpoint.*SavedModel"),
+        ("ckpt.data-00000-of-00001", np.ones(4, np.float32).tobytes(), r"\.data file.*checkpoint.*SavedModel"),
+        ("checkpoint", b'model_checkpoint_path: "ckpt"\n', "TensorFlow checkpoint"),
+        ("ckpt.meta", b"\x0a\x06\x2a\x041.15\x12\x05\x0a\x03\x0a\x01x", "MetaGraphDef.*SavedModel"),
+        ("graph.pbtxt", b'# Frozen.\n\nnode {\n  name: "x"\n}\n', "GraphDef in text form"),
+        ("saved_model.pbtxt", b"saved_model_schema_version: 1\n", "SavedModel in text form"),
+    ],
+)
+def test_tensorflow_files_that_are_no_models(name, content, cause):
+    Path(name).write_bytes(content)
+    assert_refused(name, stretto.Error, cause)
+
+
+def test_prefix_of_a_tensorflow_checkpoint():
+    Path("ckpt-1.index").touch()
+    assert_refused("ckpt-1", stretto.InvalidModelError, "bare TensorFlow checkpoint")
+
+
+def test_weights_in_a_zip_archive():
     with zipfile.ZipFile("second.bin", "w") as archive:
         archive.writestr("archive/data.pkl", b"\x80\x02}.")
     assert_refused("second.bin", stretto.Error, "PyTorch")
@@ -95,6 +149,15 @@ def test_no_cut_of_a_file_crashes():
         ({"shapes": (1, 2)}, "shapes must be"),
         ({"plan_cache_capacity": 0}, "capacity"),
         ({"disabled_rules": ["fuse-nothing"]}, "fuse-nothing"),
+        ({"signature": "serving_default"}, "only a TensorFlow SavedModel"),
+        ({"signature": 1}, "signature must be a str"),
+        ({"workspace_limit": -1}, "workspace limit"),
+        ({"tune": True}, '"a".*typical shape'),
+        ({"typical_shapes": {"a": (1, 2)}}, '"b".*typical shape'),
+        ({"typical_shapes": {"c": (1, 2)}}, '"c"'),
+        ({"typical_shapes": {"a": (1, 3), "b": (1, 2)}}, r"\[1, 3\] does not fit"),
+        ({"typical_shapes": {"a": (None, 2), "b": (1, 2)}}, "impossible size"),
+        ({"typical_shapes": {"a": (2, 2), "b": (3, 2)}}, "at the typical shapes"),
         ({"operators": {"test::Op": print}}, "stretto.Operator"),
     ],
 )

@@ -1,0 +1,45 @@
+// Text and arrays on their way between Python and the library.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+
+#include <stretto/stretto.hpp>
+
+namespace stretto::python {
+
+namespace nb = nanobind;
+
+// Names come from model files, and need not be valid UTF-8.
+nb::object to_text(std::string_view text);
+
+// Holds the memory of C-contiguous Python objects in place.
+class Buffers {
+ public:
+  explicit Buffers(size_t capacity) { views_.reserve(capacity); }
+  Buffers(const Buffers&) = delete;
+  Buffers& operator=(const Buffers&) = delete;
+  ~Buffers();
+
+  const Py_buffer& hold(nb::handle object);
+  Tensor wrap(nb::handle coded_array);
+
+ private:
+  std::vector<Py_buffer> views_;
+};
+
+// Arrays on the host cross as (dtype code, array), since NumPy has no bfloat16 of its own. This one shares the tensor's
+// memory and keeps it alive.
+nb::object to_array(const Tensor& tensor);
+
+struct DeviceTensor {
+  Tensor tensor;
+  nb::ndarray<nb::ro> lender;  // keeps another library's memory alive
+};
+
+// Takes over a DLPack capsule whose memory lies on the engine's device.
+DeviceTensor from_dlpack(const Engine& engine, nb::handle capsule);
+// An object with __dlpack__, which shares the tensor's memory and keeps it alive.
+nb::object to_dlpack(const Tensor& tensor, int device_type, int device_id);
+
+}  // namespace stretto::python
