@@ -25,6 +25,7 @@ if(NOT cuda_version GREATER_EQUAL 12000 OR NOT EXISTS ${STRETTO_CUDA_INCLUDE_DIR
   return()
 endif()
 
+set(STRETTO_CUDA_VERSION ${cuda_version} CACHE INTERNAL "")
 add_library(stretto_nvidia_headers INTERFACE)
 target_include_directories(stretto_nvidia_headers SYSTEM INTERFACE ${STRETTO_CUDA_INCLUDE_DIR})
 

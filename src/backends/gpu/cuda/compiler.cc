@@ -93,6 +93,7 @@ Compiler::Compiler(int architecture) {
 }
 
 std::string Compiler::compile(const std::string& source) const {
+  refuse_if_forked();  // NVRTC keeps a cache through the driver, if there is one.
   const NvrtcApi& api = nvrtc();
   nvrtcProgram program = nullptr;
   api.create(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr);

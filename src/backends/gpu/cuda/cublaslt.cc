@@ -159,6 +159,13 @@ void multiply(cublasLtHandle_t handle, const MatMulProblem& problem, const cubla
 
 }  // namespace
 
+void load_cublaslt_if_present() {
+  try {
+    api();
+  } catch (const Error&) {  // The first matrix product reports it.
+  }
+}
+
 std::vector<LibraryKernel> CublasLt::kernels(const MatMulProblem& problem, int64_t workspace_limit, int count) {
   if (!is_expressible(problem)) return {};
   if (!handle_) {

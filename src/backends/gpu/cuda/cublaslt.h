@@ -24,4 +24,6 @@ class CublasLt {
   std::shared_ptr<cublasLtContext> handle_;  ///< Streams share it, as each call names its stream and workspace.
 };
 
+void load_cublaslt_if_present();
+
 }  // namespace stretto::gpu::cuda

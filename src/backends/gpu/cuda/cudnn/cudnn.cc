@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "backends/gpu/cuda/cublaslt.h"
 #include "backends/gpu/cuda/cudnn/descriptor.h"
 #include "backends/gpu/cuda/cudnn/graph.h"
 #include "backends/gpu/cuda/stream.h"
@@ -62,11 +63,9 @@ struct Search {
   std::vector<Descriptor> plans;
   std::optional<Error> first_failure;
 
-  void run(const Descriptor& operation_graph, const KernelCache* cache) {
-    // The fallback list is left out: its engines work for anything, and are as slow as a generated kernel.
+  void run(const Descriptor& operation_graph, cudnnBackendHeurMode_t list, const KernelCache* cache = nullptr) {
     Descriptor heuristic(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
-    heuristic.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, operation_graph)
-        .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_HEUR_MODE_A);
+    heuristic.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, operation_graph).set(CUDNN_ATTR_ENGINEHEUR_MODE, list);
     if (!heuristic.finalize_if_supported()) return;
 
     const int64_t all = heuristic.count(CUDNN_ATTR_ENGINEHEUR_RESULTS);
@@ -125,16 +124,23 @@ std::vector<LibraryKernel> Cudnn::kernels(const AttentionProblem& problem, int64
 }
 
 std::vector<LibraryKernel> Cudnn::kernels(Graph graph, int64_t workspace_limit, int count) {
-  if (!handle_) handle_ = make_handle(*context_);
+  if (!handle_) {
+    // Some engines open it by name alone, and would miss a copy that only Stretto's search finds.
+    load_cublaslt_if_present();
+    handle_ = make_handle(*context_);
+  }
   const std::vector<Descriptor> operations = graph.describe_operations();
   Search search{graph.dtype(), workspace_limit, count};
 
   // Kernels for any sizes spare a new shape the compiler, but not every release has them for every pattern.
   if (const auto general = graph.family().empty() ? std::nullopt : join(operations, handle_.get(), true)) {
-    search.run(*general, kernel_caches_.get(graph.family(), [&] { return make_kernel_cache(*general); }).get());
+    search.run(*general, CUDNN_HEUR_MODE_A,
+               kernel_caches_.get(graph.family(), [&] { return make_kernel_cache(*general); }).get());
   }
   if (const auto exact = search.plans.empty() ? join(operations, handle_.get(), false) : std::nullopt) {
-    search.run(*exact, nullptr);
+    search.run(*exact, CUDNN_HEUR_MODE_A);
+    // The ranked list may hold nothing but TF32. For any other epilogue, leaving it out beats the fallback engines.
+    if (search.plans.empty() && graph.family().empty()) search.run(*exact, CUDNN_HEUR_MODE_FALLBACK);
   }
   if (search.plans.empty() && search.first_failure) throw Error(*search.first_failure);
 
