@@ -1,13 +1,12 @@
 #include "runtime/arena_layout.h"
 
 #include "base/ints.h"
-#include "base/memory.h"
 
 namespace stretto {
 
 ArenaLayout::Block ArenaLayout::take(int64_t bytes) {
   if (bytes == 0) return {};
-  const int64_t size = checked_mul(ceil_div(bytes, kAlignment), kAlignment);
+  const int64_t size = checked_mul(ceil_div(bytes, alignment_), alignment_);
   auto best = gaps_.end();
   for (auto gap = gaps_.begin(); gap != gaps_.end(); ++gap) {
     if (gap->second >= size && (best == gaps_.end() || gap->second < best->second)) best = gap;

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <map>
 
+#include "base/memory.h"
+
 namespace stretto {
 
 /// An allocator of offsets. It is driven in the order in which the plan will run.
@@ -14,7 +16,9 @@ class ArenaLayout {
     int64_t size = 0;
   };
 
-  /// The smallest gap that fits, so that the arena stays small and warm in the cache. Aligned to kAlignment.
+  explicit ArenaLayout(int64_t alignment = kAlignment) : alignment_(alignment) {}
+
+  /// The smallest gap that fits, so that the arena stays small and warm in the cache.
   Block take(int64_t bytes);
   void give_back(Block block);
 
@@ -22,6 +26,7 @@ class ArenaLayout {
   int64_t size() const { return size_; }
 
  private:
+  int64_t alignment_;
   std::map<int64_t, int64_t> gaps_;  ///< From offset to size. No two touch.
   int64_t size_ = 0;
 };

@@ -1,5 +1,7 @@
 #include "runtime/context.h"
 
+#include "runtime/device_context.h"
+
 namespace stretto {
 
 std::byte* Context::arena(int64_t bytes) {
@@ -12,6 +14,11 @@ std::byte* Context::arena(int64_t bytes) {
     capacity_ = capacity;
   }
   return arena_.get();
+}
+
+DeviceContext& Context::on(const std::shared_ptr<Device>& device) {
+  if (!on_device_ || &on_device_->device() != device.get()) on_device_ = std::make_shared<DeviceContext>(device);
+  return *on_device_;
 }
 
 ContextPool::Lease ContextPool::borrow() {

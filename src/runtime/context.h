@@ -10,6 +10,7 @@
 
 namespace stretto {
 
+class DeviceContext;
 class Profile;
 
 /// Memory that is kept from run to run. It only grows, so it levels off at what the largest plan needs.
@@ -17,6 +18,8 @@ class Context {
  public:
   /// At least this many bytes. What an earlier call returned is no longer valid.
   std::byte* arena(int64_t bytes);
+  /// Made on first need.
+  DeviceContext& on(const std::shared_ptr<Device>& device);
 
   /// Working lists, kept so that a run need not allocate them.
   std::vector<std::byte*> bases;
@@ -26,6 +29,7 @@ class Context {
  private:
   std::shared_ptr<std::byte> arena_;
   int64_t capacity_ = 0;
+  std::shared_ptr<DeviceContext> on_device_;
 };
 
 /// Holds as many contexts as there have been runs at one time.

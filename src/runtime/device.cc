@@ -2,7 +2,17 @@
 
 #include <algorithm>
 
+#include "runtime/device_context.h"
+
 namespace stretto {
+namespace {
+
+/// For one copy. The caller keeps the device alive meanwhile.
+DeviceContext passing_context(Device& device) {
+  return DeviceContext(std::shared_ptr<Device>(std::shared_ptr<Device>(), &device));
+}
+
+}  // namespace
 
 Tensor allocate_on(Device& device, DType dtype, Ints shape) {
   std::shared_ptr<std::byte> data = device.allocate(std::max<int64_t>(byte_size(dtype, shape), 1));
@@ -10,25 +20,11 @@ Tensor allocate_on(Device& device, DType dtype, Ints shape) {
 }
 
 Tensor to_device(const Tensor& x, Device& device) {
-  if (x.is_on_device()) return x;
-  Tensor copy = allocate_on(device, x.dtype(), x.shape());
-  if (x.count() == 0) return copy;
-  const std::unique_ptr<Stream> stream = device.make_stream();
-  const StreamScope scope(*stream);
-  stream->upload(copy.mutable_bytes(), x.bytes(), x.byte_size());
-  stream->synchronize();
-  return copy;
+  return x.is_on_device() ? x : passing_context(device).to_device(x);
 }
 
 Tensor to_host(const Tensor& x, Device& device, CallersStream callers) {
-  if (!x.is_on_device()) return x;
-  Tensor copy(x.dtype(), x.shape());
-  if (x.count() == 0) return copy;
-  const std::unique_ptr<Stream> stream = device.make_stream();
-  const StreamScope scope(*stream, callers);
-  stream->download(copy.mutable_bytes(), x.bytes(), x.byte_size());
-  stream->synchronize();
-  return copy;
+  return x.is_on_device() ? passing_context(device).to_host(x, callers) : x;
 }
 
 }  // namespace stretto

@@ -14,7 +14,16 @@ namespace {
 using Inputs = std::span<const Tensor* const>;
 using Tensors = std::vector<Tensor>;
 
-int64_t scalar_of(const Tensor& x) { return x.to_vector<int64_t>().at(0); }
+/// Brings the host the few values that it must see. Others stay where they were computed.
+struct HostView {
+  const Execution& execution;
+  const std::shared_ptr<Device>& device;
+
+  Tensor operator()(const Tensor& x) const {
+    return x.is_on_device() ? execution.context.on(device).to_host(x, execution.stream) : x;
+  }
+  int64_t scalar(const Tensor& x) const { return (*this)(x).to_vector<int64_t>().at(0); }
+};
 
 Tensors run_subgraph(const Program& program, Inputs inputs, const Bindings& bindings, const Execution& execution) {
   Tensors outputs(program.graph().outputs().size());
@@ -42,7 +51,7 @@ Tensor stack(Tensors items) {
 }
 
 Tensors run_loop(const op::Loop& loop, const Program& body, Inputs inputs, const Bindings& bindings,
-                 const Execution& execution) {
+                 const HostView& host) {
   const Tensor iteration(DType::kI64, {});
   std::vector<const Tensor*> arguments(inputs.begin() + 1, inputs.end());
   arguments[0] = &iteration;
@@ -51,15 +60,15 @@ Tensors run_loop(const op::Loop& loop, const Program& body, Inputs inputs, const
   for (int64_t i = 1; i <= loop.carried; ++i) arguments[i] = &results.emplace_back(*arguments[i]);
 
   std::vector<Tensors> items(loop.results.types.size() - loop.carried);
-  const int64_t limit = scalar_of(*inputs[0]);
-  bool go_on = scalar_of(*inputs[1]) != 0;
+  const int64_t limit = host.scalar(*inputs[0]);
+  bool go_on = host.scalar(*inputs[1]) != 0;
   for (int64_t i = 0; i < limit && go_on; ++i) {
     iteration.assign(Ints{i});
-    Tensors outputs = run_subgraph(body, arguments, bindings, execution);
+    Tensors outputs = run_subgraph(body, arguments, bindings, host.execution);
     auto output = std::make_move_iterator(outputs.begin());
-    go_on = scalar_of(*output++) != 0;
+    go_on = host.scalar(*output++) != 0;
     for (Tensor& carried : results) carried = *output++;
-    for (Tensors& list : items) list.push_back(*output++);
+    for (Tensors& list : items) list.push_back(host(*output++));
   }
   for (Tensors& list : items) {
     results.push_back(list.empty() ? empty_stack(loop.results.types[results.size()], bindings)
@@ -68,14 +77,14 @@ Tensors run_loop(const op::Loop& loop, const Program& body, Inputs inputs, const
   return results;
 }
 
-Tensors run_custom(const Node& node, const CustomOperator& kernel, Inputs inputs, const Execution& execution) {
+Tensors run_custom(const Node& node, const CustomOperator& kernel, Inputs inputs, const HostView& host) {
   const auto start = Profile::Clock::now();
   Tensors arguments;
-  for (const Tensor* input : inputs) arguments.push_back(input != nullptr ? *input : Tensor());
+  for (const Tensor* input : inputs) arguments.push_back(input != nullptr ? host(*input) : Tensor());
   Tensors outputs;
   for (const Type& type : kernel.infer(arguments)) outputs.push_back(Tensor::zeros(type.dtype, to_ints(type.shape)));
   kernel.run(arguments, outputs);
-  if (execution.profile != nullptr) execution.profile->add(node, "custom", 0, start);
+  if (host.execution.profile != nullptr) host.execution.profile->add(node, "custom", 0, start);
   return outputs;
 }
 
@@ -93,17 +102,18 @@ void bind_results(const op::Results& results, const Tensors& outputs, Bindings& 
 
 std::vector<Tensor> run_dynamic_node(const Node& node, std::span<const std::unique_ptr<Program>> subprograms,
                                      std::span<const Tensor* const> inputs, Bindings& bindings,
-                                     const Execution& execution) {
+                                     const Execution& execution, const std::shared_ptr<Device>& device) {
+  const HostView host{execution, device};
   const Overloaded run{
       [&](const op::ReadSizes& read) {
-        bind_sizes(read, *inputs[0], bindings);
+        bind_sizes(read, host(*inputs[0]), bindings);
         return Tensors();
       },
       [&](const op::If&) {
-        return run_subgraph(*subprograms[scalar_of(*inputs[0]) != 0 ? 0 : 1], inputs.subspan(1), bindings, execution);
+        return run_subgraph(*subprograms[host.scalar(*inputs[0]) != 0 ? 0 : 1], inputs.subspan(1), bindings, execution);
       },
-      [&](const op::Loop& loop) { return run_loop(loop, *subprograms[0], inputs, bindings, execution); },
-      [&](const op::Custom& custom) { return run_custom(node, *custom.kernel, inputs, execution); },
+      [&](const op::Loop& loop) { return run_loop(loop, *subprograms[0], inputs, bindings, host); },
+      [&](const op::Custom& custom) { return run_custom(node, *custom.kernel, inputs, host); },
       [&](const op::Fail& fail) -> Tensors { throw bad_input("{}", fail.message); },
       [&](const auto&) -> Tensors { throw internal_error("{} is not a dynamic operator", name(node.op())); }};
   try {

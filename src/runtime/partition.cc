@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "ir/builder.h"
 #include "ir/decompose.h"
+#include "runtime/placement.h"
 
 namespace stretto {
 namespace {
@@ -12,6 +13,23 @@ std::optional<Lowered> lower(const Node& node, std::span<const std::shared_ptr<B
     if (std::optional<Kernel> kernel = backend->lower(node)) return Lowered{std::move(*kernel), backend.get()};
   }
   return std::nullopt;
+}
+
+void share_with_host(const Graph& graph, const Backends& backends, Partition& lowered) {
+  const auto needs_host = [&](const Node& node) {
+    return lowered.contains(&node) && lowered.at(&node).backend != backends[0].get();
+  };
+  const std::unordered_set<const Node*> moved = better_on_host(graph, needs_host);
+  for (auto& [node, entry] : lowered) {
+    if (needs_host(*node)) continue;
+    std::optional<Lowered> host = lower(*node, std::span(backends).subspan(1));
+    if (!host) throw internal_error("the host does not run {}", name(node->op()));
+    if (moved.contains(node)) {
+      entry = std::move(*host);
+    } else {
+      entry.on_host = std::move(host->kernel);
+    }
+  }
 }
 
 }  // namespace
@@ -45,6 +63,7 @@ Partition partition(Graph& graph, const Backends& backends) {
     graph.erase(*node);
     node = previous == nodes.end() ? nodes.begin() : std::next(previous);
   }
+  if (backends[0]->device()) share_with_host(graph, backends, lowered);
   return lowered;
 }
 

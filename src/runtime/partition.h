@@ -15,6 +15,8 @@ using Backends = std::vector<std::shared_ptr<Backend>>;
 struct Lowered {
   Kernel kernel;
   const Backend* backend = nullptr;
+  /// Beside a device's kernel, the host's: for a node whose result the planner computes from sizes alone.
+  std::optional<Kernel> on_host;
 };
 
 using Partition = std::unordered_map<const Node*, Lowered>;
@@ -23,7 +25,8 @@ using Partition = std::unordered_map<const Node*, Lowered>;
 bool needs_kernel(const Node& node);
 
 /// Lowers each node on the first back end that takes it. A fused node that the first does not take is replaced by its
-/// decomposition, so that the first gets as much of it as it can.
+/// decomposition, so that the first gets as much of it as it can. Light nodes leave a device where that saves
+/// transfers.
 Partition partition(Graph& graph, const Backends& backends);
 
 }  // namespace stretto

@@ -1,36 +1,123 @@
 #include "runtime/plan.h"
 
+#include <algorithm>
+
 #include "base/error.h"
+#include "runtime/device_context.h"
 #include "runtime/profile.h"
 
 namespace stretto {
+namespace {
+
+using Steps = std::span<const Plan::Step>;
+
+void* resolve(const Plan::Address& address, const Context& context) {
+  const uintptr_t at = reinterpret_cast<uintptr_t>(context.bases[address.base]) + address.offset;
+  return reinterpret_cast<void*>(at);  // NOLINT(performance-no-int-to-ptr)
+}
+
+void run_step(const Plan::Step& step, const Execution& execution, Stream* stream = nullptr) {
+  Context& context = execution.context;
+  context.operands.clear();
+  for (const Plan::Address& address : step.operands) context.operands.push_back(resolve(address, context));
+  const std::span operands(context.operands);
+  const Frame frame{operands.first(step.input_count),
+                    operands.subspan(step.input_count),
+                    static_cast<std::byte*>(resolve(step.scratch, context)),
+                    execution.team,
+                    stream,
+                    resolve(step.fault, context)};
+  const bool timed = execution.profile != nullptr && step.node != nullptr;
+  if (timed && stream != nullptr) stream->synchronize();
+  const auto start = timed ? Profile::Clock::now() : Profile::Clock::time_point();
+  try {
+    step.call.run(frame);
+    if (timed && stream != nullptr) stream->synchronize();
+  } catch (const Error& error) {
+    throw step.node != nullptr ? blame_inputs(error, *step.node) : error;
+  }
+  if (timed) execution.profile->add(*step.node, step.call.name, step.flops, start);
+}
+
+/// One run of a plan that has steps for a device.
+class DeviceRun {
+ public:
+  DeviceRun(const Plan& plan, const Execution& execution, DeviceContext& context, DeviceContext::Recordings* recordings)
+      : plan_(plan),
+        execution_(execution),
+        stream_(context.stream()),
+        faults_(context.faults),
+        recordings_(recordings) {}
+
+  void run() {
+    faults_.assign(plan_.checked_steps.size(), {});
+    const StreamScope scope(stream_, execution_.stream);
+    if (!faults_.empty()) stream_.upload(faults_on_device(), faults_.data(), fault_bytes());
+    for (Steps left = plan_.steps; !left.empty();) {
+      const Plan::Worker worker = left[0].worker;
+      const Steps steps(left.begin(), std::ranges::find_if(left, [&](const auto& s) { return s.worker != worker; }));
+      left = left.subspan(steps.size());
+      if (worker == Plan::Worker::kHost) wait();
+      worker == Plan::Worker::kDevice ? replay(steps) : run(steps, worker == Plan::Worker::kHost ? nullptr : &stream_);
+    }
+    wait();
+  }
+
+ private:
+  void* faults_on_device() const { return execution_.context.bases[Plan::Address::kDeviceArena]; }
+  int64_t fault_bytes() const { return std::ssize(std::as_bytes(std::span(faults_))); }
+
+  void run(Steps steps, Stream* stream) const {
+    for (const Plan::Step& step : steps) run_step(step, execution_, stream);
+  }
+
+  void replay(Steps steps) {
+    if (recordings_ == nullptr) return run(steps, &stream_);
+    if (replayed_ == recordings_->size()) recordings_->push_back(stream_.record([&] { run(steps, &stream_); }));
+    Recording* recording = (*recordings_)[replayed_++].get();
+    recording != nullptr ? recording->replay() : run(steps, &stream_);
+  }
+
+  void wait() const {
+    if (!faults_.empty()) stream_.download(faults_.data(), faults_on_device(), fault_bytes());
+    stream_.synchronize();
+    for (size_t i = 0; i < faults_.size(); ++i) {
+      const Plan::Step& step = plan_.steps[plan_.checked_steps[i]];
+      if (faults_[i].raised != 0) throw blame_inputs(step.call.explain(faults_[i]), *step.node);
+    }
+  }
+
+  const Plan& plan_;
+  const Execution& execution_;
+  Stream& stream_;
+  std::vector<Fault>& faults_;
+  DeviceContext::Recordings* recordings_;
+  size_t replayed_ = 0;
+};
+
+}  // namespace
 
 void Plan::run(std::span<const Tensor* const> inputs, std::span<const Tensor> results,
                const Execution& execution) const {
   Context& context = execution.context;
-  std::byte* arena = context.arena(arena_bytes);
-  context.bases.assign({nullptr, arena});
+  context.bases.assign({nullptr, context.arena(arena_bytes), nullptr});
   for (const Tensor* input : inputs) context.bases.push_back(input->mutable_bytes());
   for (const Tensor& result : results) context.bases.push_back(result.mutable_bytes());
-
-  for (const Step& step : steps) {
-    context.operands.clear();
-    for (const Address& address : step.operands) {
-      const uintptr_t at = reinterpret_cast<uintptr_t>(context.bases[address.base]) + address.offset;
-      context.operands.push_back(reinterpret_cast<void*>(at));  // NOLINT(performance-no-int-to-ptr)
-    }
-    const std::span operands(context.operands);
-    const Frame frame{operands.first(step.input_count), operands.subspan(step.input_count), arena + step.scratch_offset,
-                      execution.team};
-    const bool timed = execution.profile != nullptr && step.node != nullptr;
-    const auto start = timed ? Profile::Clock::now() : Profile::Clock::time_point();
-    try {
-      step.call.run(frame);
-    } catch (const Error& error) {
-      throw step.node != nullptr ? blame_inputs(error, *step.node) : error;
-    }
-    if (timed) execution.profile->add(*step.node, step.call.name, step.flops, start);
+  if (!device) {
+    for (const Step& step : steps) run_step(step, execution);
+    return;
   }
+
+  DeviceContext& on_device = context.on(device);
+  context.bases[Address::kDeviceArena] = on_device.arena(device_arena_bytes);
+  context.key.assign({serial});
+  const auto add_to_key = [&](const Tensor& x) {
+    if (x.is_on_device()) context.key.push_back(reinterpret_cast<intptr_t>(x.bytes()));
+  };
+  for (const Tensor* input : inputs) add_to_key(*input);
+  std::ranges::for_each(results, add_to_key);
+  DeviceRun(*this, execution, on_device, execution.profile == nullptr ? on_device.recordings(context.key) : nullptr)
+      .run();
 }
 
 Error blame_inputs(const Error& error, const Node& node) {

@@ -1,4 +1,4 @@
-// A stage at known sizes: a flat list of kernel calls over one arena.
+// A stage at known sizes: a flat list of kernel calls over one arena, and over a second where there is a device.
 #pragma once
 
 #include <span>
@@ -10,42 +10,70 @@
 
 namespace stretto {
 
+class DeviceConstants;
+
 /// Immutable once made, so any number of threads may run it at once.
 struct Plan {
-  /// An offset from one of a run's bases: null for what the plan holds, then the arena, the inputs and the outputs.
+  /// An offset from one of a run's bases: null for what the plan holds, then the arenas, the inputs and the outputs.
   struct Address {
     static constexpr int64_t kAbsolute = 0;
     static constexpr int64_t kArena = 1;
-    static constexpr int64_t kFirstInput = 2;
+    static constexpr int64_t kDeviceArena = 2;
+    static constexpr int64_t kFirstInput = 3;
 
     int64_t base = kAbsolute;
     uintptr_t offset = 0;
   };
 
+  /// Who does a step. A transfer is queued like the device's work, but cannot be recorded.
+  enum class Worker { kHost, kDevice, kTransfer };
+
   struct Step {
     Call call;
-    const Node* node;               ///< Null for a copy into an output.
+    const Node* node;  ///< Null for a copy.
+    Worker worker = Worker::kHost;
     std::vector<Address> operands;  ///< Inputs, then outputs.
-    size_t input_count;
-    int64_t scratch_offset = 0;
+    size_t input_count = 1;
+    Address scratch;
+    Address fault;
     double flops = 0;
   };
 
   std::vector<Step> steps;
   int64_t arena_bytes = 0;
-  /// Types and shapes only.
+  /// Types, shapes and sides only.
   std::vector<Tensor> outputs;
-  /// Values that follow from the sizes, which the steps point into.
+  /// Constants and values that follow from the sizes, which the steps point into.
   std::vector<Tensor> settled;
   /// The symbols that the stage has bound.
   Bindings bindings;
 
-  /// Fills `results`, which have the types of `outputs`. Allocates nothing once the context is large enough.
+  std::shared_ptr<Device> device;  ///< Null where the host does every step.
+  int64_t serial = 0;              ///< Tells this plan's recordings from those of any other.
+  int64_t device_arena_bytes = 0;
+  /// The steps that can report a fault. Their faults lie at the start of the device's arena.
+  std::vector<size_t> checked_steps;
+
+  /// Fills `results`, which are like `outputs`. Allocates nothing once the context is large enough.
   void run(std::span<const Tensor* const> inputs, std::span<const Tensor> results, const Execution& execution) const;
 };
 
-/// Only the inputs' types and shapes are read. Throws a bad-input error where some node cannot work at these sizes.
-Plan make_plan(const Stage& stage, std::span<const Tensor* const> inputs, const Bindings& bindings, int threads);
+/// Where a stage is to leave an output.
+enum class Side { kHost, kDevice, kEither };
+
+struct PlanRequest {
+  std::span<const Tensor* const> inputs;  ///< Only their types, shapes and sides are read.
+  const Bindings& bindings;
+  int threads = 1;
+  /// The rest is for a program that has a device.
+  std::span<const Side> outputs;
+  std::shared_ptr<Device> device;
+  DeviceConstants* constants = nullptr;
+  const DeviceContext* context = nullptr;  ///< Uploads what the plan holds.
+};
+
+/// Throws a bad-input error where some node cannot work at these sizes.
+Plan make_plan(const Stage& stage, const PlanRequest& request);
 
 /// An error that a node raised during a run. The graph was valid for some inputs, so a failed check is the fault of
 /// these.

@@ -1,11 +1,13 @@
-// Makes a plan: settles shapes and whatever follows from them, plans each kernel, and lays out the arena.
+// Makes a plan: settles shapes and whatever follows from them, plans each kernel, and brings operands to its side.
 #include <algorithm>
+#include <atomic>
 
 #include "base/error.h"
 #include "ir/shape_rules.h"
-#include "runtime/arena_layout.h"
+#include "runtime/device_constants.h"
 #include "runtime/plan.h"
 #include "runtime/profile.h"
+#include "runtime/step_list.h"
 
 namespace stretto {
 namespace {
@@ -16,15 +18,19 @@ using Address = Plan::Address;
 // stays small.
 constexpr int64_t kMaxSettledBytes = int64_t{128} << 10;
 
-Tensor type_only(DType dtype, Ints shape) { return Tensor::borrow(dtype, std::move(shape), nullptr); }
+Tensor type_only(DType dtype, Ints shape, bool on_device = false) {
+  return on_device ? Tensor::on_device(dtype, std::move(shape), nullptr)
+                   : Tensor::borrow(dtype, std::move(shape), nullptr);
+}
 
 class Planner {
  public:
-  Planner(const Stage& stage, std::span<const Tensor* const> inputs, Bindings bindings, int threads)
-      : stage_(stage), bindings_(std::move(bindings)), threads_(threads), input_count_(std::ssize(inputs)) {
-    for (const Tensor* input : inputs) {
+  Planner(const Stage& stage, const PlanRequest& request)
+      : stage_(stage), request_(request), bindings_(request.bindings) {
+    for (const Tensor* input : request.inputs) {
       const Address address{Address::kFirstInput + std::ssize(slots_)};
-      add_slot(type_only(input->dtype(), input->shape())).address = address;
+      add_slot(type_only(input->dtype(), input->shape())).buffer(input->is_on_device()) =
+          steps_.add_buffer(input->byte_size(), input->is_on_device(), address);
     }
   }
 
@@ -36,20 +42,30 @@ class Planner {
         throw blame_inputs(error, *task.node);
       }
     }
-    place_outputs();
-    lay_out();
+    for (size_t i = 0; i < stage_.outputs.size(); ++i) {
+      place_output(slots_[stage_.outputs[i]], request_.device ? request_.outputs[i] : Side::kHost);
+    }
+    std::move(steps_).finish(plan_);
+    if (std::ranges::any_of(plan_.steps, [](const Plan::Step& step) { return step.worker != Plan::Worker::kHost; })) {
+      static std::atomic<int64_t> plans_made = 0;
+      plan_.device = request_.device;
+      plan_.serial = ++plans_made;
+    }
     return std::move(plan_);
   }
 
  private:
+  /// One of the stage's values.
   struct Slot {
     Tensor tensor;  ///< With elements if `settled`.
     Type type;
     int64_t storage;  ///< The slot whose memory this one uses: itself, unless it is a reshape.
     bool settled = false;
-    std::optional<Address> address;
-    ArenaLayout::Block block;
-    int64_t uses_left = 0;
+    bool constant = false;
+    int64_t on_host = StepList::kNone;
+    int64_t on_device = StepList::kNone;
+
+    int64_t& buffer(bool device) { return device ? on_device : on_host; }
   };
 
   Slot& add_slot(Tensor tensor, bool settled = false) {
@@ -59,7 +75,7 @@ class Planner {
 
   void add(const Stage::Task& task) {
     if (task.constant) {
-      add_slot(task.constant, true);
+      add_slot(task.constant, true).constant = true;
       return;
     }
     if (const auto* read = task.node->as<op::ReadSizes>()) {
@@ -73,7 +89,7 @@ class Planner {
     std::vector<Tensor> outputs;
     for (const Type& type : infer_types(op, types)) outputs.push_back(type_only(type.dtype, to_ints(type.shape)));
 
-    if (task.kernel != nullptr) {
+    if (task.lowered != nullptr) {
       add_call(task, op, std::move(outputs));
     } else {
       const Slot& source = slots_[task.inputs[0]];
@@ -91,20 +107,17 @@ class Planner {
     }
     int64_t bytes = 0;
     for (const Tensor& output : outputs) bytes = checked_add(bytes, output.byte_size());
-    settled = settled && (task.gives_sizes || bytes <= kMaxSettledBytes);
+    settled = bytes == 0 || (settled && (task.gives_sizes || bytes <= kMaxSettledBytes));
 
+    const Site site{op, inputs, outputs, request_.threads};
+    const Lowered& lowered = *task.lowered;
+    if (!settled) return add_step(task, site);
     if (bytes > 0) {
-      Call call = task.kernel->plan({op, inputs, outputs, threads_});
-      if (settled) {
-        for (Tensor& output : outputs) output = Tensor(output.dtype(), output.shape());
-        run_now(call, inputs, outputs);
-      } else {
-        Ints operands = task.inputs;
-        for (int64_t i = 0; i < std::ssize(outputs); ++i) operands.push_back(std::ssize(slots_) + i);
-        add_step({std::move(call), task.node, {}, inputs.size(), 0, count_flops(op, inputs, outputs)}, operands);
-      }
+      const Call call = (lowered.on_host ? *lowered.on_host : lowered.kernel).plan(site);
+      for (Tensor& output : outputs) output = Tensor(output.dtype(), output.shape());
+      run_now(call, inputs, outputs);
     }
-    for (Tensor& output : outputs) add_slot(std::move(output), settled || bytes == 0);
+    for (Tensor& output : outputs) add_slot(std::move(output), true);
   }
 
   void run_now(const Call& call, std::span<const Tensor> inputs, std::span<const Tensor> outputs) const {
@@ -113,79 +126,70 @@ class Planner {
       std::ranges::transform(tensors, list.begin(), &Tensor::mutable_bytes);
       return list;
     };
-    Team team(threads_);
+    Team team(request_.threads);
     call.run({pointers(inputs), pointers(outputs), allocate(call.scratch_bytes).get(), team});
   }
 
-  void add_step(Plan::Step step, Ints operands) {
-    plan_.steps.push_back(std::move(step));
-    step_operands_.push_back(std::move(operands));
+  void add_step(const Stage::Task& task, const Site& site) {
+    const Kernel& kernel = task.lowered->kernel;
+    const bool device = task.lowered->on_host.has_value();
+    Plan::Step step{.call = kernel.plan(site),
+                    .node = task.node,
+                    .worker = device ? Plan::Worker::kDevice : Plan::Worker::kHost,
+                    .input_count = site.inputs.size(),
+                    .flops = count_flops(site.op, site.inputs, site.outputs)};
+    Ints buffers;
+    for (const int64_t input : task.inputs) {
+      const bool unread = input == Stage::kAbsent || contains(kernel.packed, std::ssize(buffers));
+      buffers.push_back(unread ? StepList::kNone : buffer_of(slots_[input], device));
+    }
+    for (const Tensor& output : site.outputs) {
+      buffers.push_back(add_slot(output).buffer(device) = steps_.add_buffer(output.byte_size(), device));
+    }
+    steps_.add(std::move(step), std::move(buffers));
   }
 
-  /// A producer writes straight into the output. Only what lives elsewhere already is copied.
-  void place_outputs() {
-    for (const int64_t output : stage_.outputs) {
-      const Address address{Address::kFirstInput + input_count_ + std::ssize(plan_.outputs)};
-      const Tensor& tensor =
-          plan_.outputs.emplace_back(type_only(slots_[output].type.dtype, slots_[output].tensor.shape()));
-      Slot& storage = slots_[slots_[output].storage];
-      if (!storage.address && !storage.settled) {
-        storage.address = address;
-      } else if (const int64_t bytes = tensor.byte_size(); bytes > 0) {
-        const auto copy = [bytes](const Frame& frame) {
-          std::copy_n(frame.input<std::byte>(0), bytes, frame.output<std::byte>());
-        };
-        add_step({{"copy", copy}, nullptr, {}, 1}, {output, std::ssize(slots_)});
-        add_slot(tensor).address = address;
-      }
-    }
+  /// The value's buffer on one side. It crosses over at most once.
+  int64_t buffer_of(const Slot& value, bool device) {
+    Slot& slot = slots_[value.storage];
+    int64_t& buffer = slot.buffer(device);
+    if (buffer != StepList::kNone) return buffer;
+    const int64_t bytes = slot.tensor.byte_size();
+    if (slot.settled && bytes > 0) return buffer = steps_.add_buffer(bytes, device, hold(slot, device));
+    buffer = steps_.add_buffer(bytes, device);
+    if (bytes > 0) steps_.copy(slot.buffer(!device), buffer);
+    return buffer;
   }
 
-  Address address_of(Slot& slot, ArenaLayout& arena) {
-    if (slot.address) return *slot.address;
-    if (slot.settled && slot.tensor.count() > 0) {
-      plan_.settled.push_back(slot.tensor);
-      return slot.address.emplace(Address{Address::kAbsolute, reinterpret_cast<uintptr_t>(slot.tensor.bytes())});
-    }
-    slot.block = arena.take(slot.tensor.byte_size());
-    return slot.address.emplace(Address{Address::kArena, static_cast<uintptr_t>(slot.block.offset)});
+  Address hold(const Slot& slot, bool device) {
+    const Tensor& held =
+        plan_.settled.emplace_back(!device         ? slot.tensor
+                                   : slot.constant ? request_.constants->get(slot.tensor, *request_.context)
+                                                   : request_.context->to_device(slot.tensor));
+    return {Address::kAbsolute, reinterpret_cast<uintptr_t>(held.bytes())};
   }
 
-  void lay_out() {
-    for (Ints& operands : step_operands_) {
-      for (int64_t& operand : operands) {
-        if (operand != Stage::kAbsent) ++slots_[operand = slots_[operand].storage].uses_left;
-      }
-    }
-    ArenaLayout arena;
-    for (size_t i = 0; i < plan_.steps.size(); ++i) {
-      Plan::Step& step = plan_.steps[i];
-      for (const int64_t operand : step_operands_[i]) {
-        step.operands.push_back(operand != Stage::kAbsent ? address_of(slots_[operand], arena) : Address{});
-      }
-      const ArenaLayout::Block scratch = arena.take(step.call.scratch_bytes);
-      step.scratch_offset = scratch.offset;
-      arena.give_back(scratch);
-      for (const int64_t operand : step_operands_[i]) {
-        if (operand != Stage::kAbsent && --slots_[operand].uses_left == 0) arena.give_back(slots_[operand].block);
-      }
-    }
-    plan_.arena_bytes = arena.size();
+  /// A producer or a transfer writes straight into the output. Only what lives elsewhere already is copied.
+  void place_output(const Slot& slot, Side side) {
+    const bool device = side == Side::kEither ? slots_[slot.storage].on_host == StepList::kNone && !slot.settled
+                                              : side == Side::kDevice;
+    const Address address{Address::kFirstInput + std::ssize(request_.inputs) + std::ssize(plan_.outputs)};
+    plan_.outputs.push_back(type_only(slot.type.dtype, slot.tensor.shape(), device));
+    const int64_t buffer = buffer_of(slot, device);
+    if (!steps_.place(buffer, address))
+      steps_.copy(buffer, steps_.add_buffer(slot.tensor.byte_size(), device, address));
   }
 
   const Stage& stage_;
+  const PlanRequest& request_;
   Bindings bindings_;
-  int threads_;
-  int64_t input_count_;
-  std::vector<Slot> slots_;          ///< By the stage's value numbers.
-  std::vector<Ints> step_operands_;  ///< The slots of each step.
+  std::vector<Slot> slots_;  ///< By the stage's value numbers.
+  StepList steps_;
   Plan plan_;
 };
 
 }  // namespace
 
-Plan make_plan(const Stage& stage, std::span<const Tensor* const> inputs, const Bindings& bindings, int threads) {
-  return Planner(stage, inputs, bindings, threads).finish();
-}
+Plan make_plan(const Stage& stage, const PlanRequest& request) { return Planner(stage, request).finish(); }
 
 }  // namespace stretto

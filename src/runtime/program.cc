@@ -20,14 +20,18 @@ void bind_inputs(const Graph& graph, std::span<const Tensor* const> inputs, Bind
 }
 
 /// Allocates the outputs that the caller did not supply, and checks the others.
-void prepare_outputs(const Plan& plan, const Graph& graph, std::span<Tensor> outputs) {
+void prepare_outputs(const Plan& plan, const Graph& graph, Device* device, std::span<Tensor> outputs) {
   for (size_t i = 0; i < outputs.size(); ++i) {
     const Tensor& result = plan.outputs[i];
     if (!outputs[i]) {
-      outputs[i] = Tensor(result.dtype(), result.shape());
+      outputs[i] = result.is_on_device() ? allocate_on(*device, result.dtype(), result.shape())
+                                         : Tensor(result.dtype(), result.shape());
     } else if (outputs[i].dtype() != result.dtype() || outputs[i].shape() != result.shape()) {
       throw bad_input("output {}: the result is {}, but the buffer given for it is {}", quote(graph.output_names()[i]),
                       describe(result), describe(outputs[i]));
+    } else if (outputs[i].is_on_device() && !is_aligned_on_device(outputs[i])) {
+      throw bad_input("output {}: a buffer on a device must be aligned to {} bytes", quote(graph.output_names()[i]),
+                      kDeviceAlignment);
     }
   }
 }
@@ -42,16 +46,18 @@ bool match_shape(const Shape& shape, IntSpan sizes, Bindings& bindings) {
   return std::ranges::equal(shape, sizes, [&](const Dim& dim, int64_t size) { return dim.evaluate(bindings) == size; });
 }
 
-Program::Program(Graph& graph, ProgramOptions options)
+Program::Program(Graph& graph, ProgramOptions options, bool nested)
     : graph_(graph),
       options_(std::move(options)),
+      nested_(nested),
+      device_(options_.backends.at(0)->device()),
       partition_(partition(graph, options_.backends)),
       schedule_(make_schedule(graph, partition_)) {
   for (const Stage& stage : schedule_.stages) {
     StageState& state = states_.emplace_back(options_.plan_cache_capacity);
     if (stage.dynamic == nullptr) continue;
     for (Graph* subgraph : subgraphs(stage.dynamic->op())) {
-      state.subprograms.push_back(std::make_unique<Program>(*subgraph, options_));
+      state.subprograms.push_back(std::make_unique<Program>(*subgraph, options_, true));
     }
   }
 }
@@ -66,8 +72,18 @@ void Program::for_each_node(const std::function<void(const Node&, const Backend*
   }
 }
 
+std::vector<Side> Program::sides_of(const Stage& stage, std::span<const Tensor> outputs, bool device_outputs) const {
+  if (!device_) return {};
+  std::vector<Side> sides(stage.outputs.size(), Side::kEither);
+  for (size_t i = 0; !nested_ && stage.dynamic == nullptr && i < sides.size(); ++i) {
+    sides[i] = (outputs[i] ? outputs[i].is_on_device() : device_outputs) ? Side::kDevice : Side::kHost;
+  }
+  return sides;
+}
+
 std::shared_ptr<const Plan> Program::plan_for(size_t stage, std::span<const Tensor* const> inputs,
-                                              const Bindings& bindings, Context& context) const {
+                                              std::span<const Side> sides, const Bindings& bindings,
+                                              Context& context) const {
   Ints& key = context.key;
   key.clear();
   for (const Tensor* input : inputs) key.insert(key.end(), input->shape().begin(), input->shape().end());
@@ -76,9 +92,15 @@ std::shared_ptr<const Plan> Program::plan_for(size_t stage, std::span<const Tens
     if (bound == bindings.end()) throw internal_error("nothing gives the size {} a value", quote(symbol));
     key.push_back(bound->second);
   }
+  if (device_) {
+    for (const Tensor* input : inputs) key.push_back(input->is_on_device() ? 1 : 0);
+    for (const Side side : sides) key.push_back(static_cast<int64_t>(side));
+  }
   PlanCache& plans = states_[stage].plans;
   if (std::shared_ptr<const Plan> plan = plans.find(key)) return plan;
-  return plans.insert(key, make_plan(schedule_.stages[stage], inputs, bindings, options_.threads));
+  const DeviceContext* on_device = device_ ? &context.on(device_) : nullptr;
+  const PlanRequest request{inputs, bindings, options_.threads, sides, device_, &device_constants_, on_device};
+  return plans.insert(key, make_plan(schedule_.stages[stage], request));
 }
 
 void Program::prepare(std::span<const Tensor* const> inputs) const {
@@ -87,12 +109,27 @@ void Program::prepare(std::span<const Tensor* const> inputs) const {
   std::vector<const Tensor*> operands;
   for (const int64_t number : schedule_.stages[0].input_registers) operands.push_back(inputs[number]);
   Context context;
-  plan_for(0, operands, bindings, context);
+  const std::vector<Tensor> outputs(graph_.outputs().size());
+  plan_for(0, operands, sides_of(schedule_.stages[0], outputs, false), bindings, context);
 }
 
 void Program::run(std::span<const Tensor* const> inputs, std::span<Tensor> outputs, const Execution& execution,
                   Bindings bindings) const {
   bind_inputs(graph_, inputs, bindings);
+  const auto is_misaligned = [](const Tensor* x) { return x->is_on_device() && !is_aligned_on_device(*x); };
+  if (!device_ || std::ranges::none_of(inputs, is_misaligned)) return run_stages(inputs, outputs, execution, bindings);
+
+  std::deque<Tensor> copies;
+  std::vector<const Tensor*> aligned(inputs.begin(), inputs.end());
+  for (const Tensor*& input : aligned) {
+    if (is_misaligned(input))
+      input = &copies.emplace_back(execution.context.on(device_).to_device(*input, execution.stream));
+  }
+  run_stages(aligned, outputs, execution, bindings);
+}
+
+void Program::run_stages(std::span<const Tensor* const> inputs, std::span<Tensor> outputs, const Execution& execution,
+                         Bindings& bindings) const {
   const int64_t input_count = std::ssize(inputs);
   std::vector<Tensor> registers(schedule_.registers - input_count);
   const auto gather = [&](const Ints& numbers) {
@@ -112,17 +149,18 @@ void Program::run(std::span<const Tensor* const> inputs, std::span<Tensor> outpu
   for (size_t index = 0; index < schedule_.stages.size(); ++index) {
     const Stage& stage = schedule_.stages[index];
     const std::vector<const Tensor*> operands = gather(stage.input_registers);
-    const std::shared_ptr<const Plan> plan = plan_for(index, operands, bindings, execution.context);
+    const std::shared_ptr<const Plan> plan =
+        plan_for(index, operands, sides_of(stage, outputs, execution.device_outputs), bindings, execution.context);
     std::vector<Tensor> handed_on(stage.output_registers.size());
     const std::span<Tensor> results = stage.dynamic != nullptr ? handed_on : outputs;
-    prepare_outputs(*plan, graph_, results);
+    prepare_outputs(*plan, graph_, device_.get(), results);
     plan->run(operands, results, execution);
     if (stage.dynamic == nullptr) return;
 
     store(stage.output_registers, std::move(handed_on));
     bindings.insert(plan->bindings.begin(), plan->bindings.end());
     store(stage.dynamic_outputs, run_dynamic_node(*stage.dynamic, states_[index].subprograms,
-                                                  gather(stage.dynamic_inputs), bindings, execution));
+                                                  gather(stage.dynamic_inputs), bindings, execution, device_));
     store(stage.released, std::vector<Tensor>(stage.released.size()));
   }
 }

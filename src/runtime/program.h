@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "runtime/device_constants.h"
 #include "runtime/plan_cache.h"
 
 namespace stretto {
@@ -21,7 +22,8 @@ struct ProgramOptions {
 class Program {
  public:
   /// The graph must outlive the program. Fused nodes that the first back end does not take are decomposed in place.
-  Program(Graph& graph, ProgramOptions options);
+  /// The program of a subgraph is `nested`: it leaves each output on the side that computes it.
+  Program(Graph& graph, ProgramOptions options, bool nested = false);
 
   const Graph& graph() const { return graph_; }
 
@@ -46,11 +48,17 @@ class Program {
     std::vector<std::unique_ptr<Program>> subprograms;  ///< Of the stage's dynamic node.
   };
 
-  std::shared_ptr<const Plan> plan_for(size_t stage, std::span<const Tensor* const> inputs, const Bindings& bindings,
-                                       Context& context) const;
+  std::vector<Side> sides_of(const Stage& stage, std::span<const Tensor> outputs, bool device_outputs) const;
+  std::shared_ptr<const Plan> plan_for(size_t stage, std::span<const Tensor* const> inputs, std::span<const Side> sides,
+                                       const Bindings& bindings, Context& context) const;
+  void run_stages(std::span<const Tensor* const> inputs, std::span<Tensor> outputs, const Execution& execution,
+                  Bindings& bindings) const;
 
   const Graph& graph_;
   ProgramOptions options_;
+  bool nested_;
+  std::shared_ptr<Device> device_;
+  mutable DeviceConstants device_constants_;
   Partition partition_;
   Schedule schedule_;
   std::deque<StageState> states_;

@@ -126,7 +126,7 @@ class Scheduler {
 
   Stage::Task make_task(const Node& node) const {
     const auto lowered = partition_.find(&node);
-    Stage::Task task{&node, lowered != partition_.end() ? &lowered->second.kernel : nullptr};
+    Stage::Task task{&node, lowered != partition_.end() ? &lowered->second : nullptr};
     task.needs_data = !floating_.contains(&node);
     if (const auto* constant = node.as<op::Constant>()) {
       task.constant = needs_alignment(*node.output()) ? constant->value.aligned() : constant->value;
@@ -138,6 +138,7 @@ class Scheduler {
     return std::ranges::any_of(value.users(), [&](const Node* user) {
       const auto lowered = partition_.find(user);
       if (lowered == partition_.end()) return true;
+      if (lowered->second.on_host) return floating_.contains(user);  // An upload reads bytewise.
       for (int64_t i = 0; i < std::ssize(user->inputs()); ++i) {
         if (user->input(i) == &value && !contains(lowered->second.kernel.any_alignment, i)) return true;
       }

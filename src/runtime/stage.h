@@ -15,7 +15,7 @@ struct Stage {
 
   struct Task {
     const Node* node;
-    const Kernel* kernel;  ///< Null for a constant, a reshape, or a ReadSizes that needs no data.
+    const Lowered* lowered;  ///< Null for a constant, a reshape, or a ReadSizes that needs no data.
     Ints inputs;
     Tensor constant;           ///< Of a Constant, aligned if any user needs that.
     bool needs_data = true;    ///< Otherwise sizes alone give its result, which the planner may compute.
