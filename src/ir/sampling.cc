@@ -68,6 +68,29 @@ int64_t ResizeAxis::nearest(int64_t i) const {
 
 double ResizeAxis::widening() const { return op_->antialias && scale_ < 1 ? 1.0 / scale_ : 1; }
 
+Taps filter_taps(op::Interpolation interpolation, double cubic_a, double x, double widening) {
+  const double radius = static_cast<double>(filter_radius(interpolation)) * widening;
+  Taps taps;
+  for (auto i = static_cast<int64_t>(std::floor(x - radius)) + 1; static_cast<double>(i) < x + radius; ++i) {
+    taps.push_back({i, filter_weight(interpolation, cubic_a, (static_cast<double>(i) - x) / widening)});
+  }
+  return taps;
+}
+
+Taps resize_taps(const op::Resize& op, const ResizeAxis& axis, int64_t i) {
+  if (axis.is_kept()) return {{i, 1}};
+  if (op.interpolation == op::Interpolation::kNearest) return {{axis.nearest(i), 1}};
+  Taps taps = filter_taps(op.interpolation, op.cubic_a, axis.coordinate(i), axis.widening());
+  double total = 0;
+  for (Tap& tap : taps) {
+    const int64_t inside = std::clamp<int64_t>(tap.index, 0, axis.old_size() - 1);
+    tap = {inside, op.exclude_outside && inside != tap.index ? 0 : tap.weight};
+    total += tap.weight;
+  }
+  for (Tap& tap : taps) tap.weight /= total != 0 ? total : 1;
+  return taps;
+}
+
 int64_t bordered(const op::GridSample& op, int64_t i, int64_t size) {
   if (i >= 0 && i < size) return i;
   if (op.border == op::Border::kZeros) return -1;

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <utility>
+#include <vector>
 
 #include "ir/ops.h"
 
@@ -57,6 +58,17 @@ class ResizeAxis {
   float start_ = 0;
   float end_ = 1;
 };
+
+struct Tap {
+  int64_t index;
+  double weight;
+};
+using Taps = std::vector<Tap>;
+
+/// The positions whose distance from x is below the filter's radius, whether or not they lie in the image.
+Taps filter_taps(op::Interpolation interpolation, double cubic_a, double x, double widening = 1);
+/// The pixels that make up output pixel `i` of a Resize.
+Taps resize_taps(const op::Resize& op, const ResizeAxis& axis, int64_t i);
 
 /// No image is this large, and a coordinate within it converts to an int32.
 inline constexpr float kFarthest = 0x1p30F;

@@ -1,1 +1,4 @@
-stretto_test(backends stretto_backends)
+stretto_test(backends stretto_backends stretto_gpu)
+# Compiling its kernels for an OpenCL device takes minutes the first time.
+set_tests_properties(backends PROPERTIES TIMEOUT 3600 FIXTURES_SETUP kernel_sources
+                     ENVIRONMENT STRETTO_TEST_KERNEL_SOURCES=${PROJECT_BINARY_DIR}/tests/kernel-sources)

@@ -6,7 +6,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 
+#include "backends/on_device.h"
 #include "backends/registry.h"
 #include "base/error.h"
 #include "base/system.h"
@@ -48,14 +50,31 @@ struct Setting {
   BackendChoice choice;
   int threads;
   bool constants;
+  bool on_device = false;
 };
 
-std::vector<Setting> all_settings() {
+std::vector<Setting> make_settings() {
   std::vector<Setting> settings;
+  const char* only = std::getenv("STRETTO_TEST_BACKEND");  // NOLINT(concurrency-mt-unsafe)
+  if (only != nullptr) make_backends({only});              // Says why, if it cannot be used.
   for (const BackendChoice& choice : backend_choices()) {
+    if (only != nullptr && choice.name != only) continue;
+    if (make_backends(choice)[0]->device()) {
+      settings.push_back({choice, 1, choice.instruction_set.empty(), true});
+      continue;
+    }
     settings.push_back({choice, 1, true});
     if (choice.name != "reference") settings.insert(settings.end(), {{choice, 3, true}, {choice, 2, false}});
   }
+  return settings;
+}
+
+/// A device is given only what it takes: the host's kernels have their own turn.
+std::vector<Setting> settings_for(const Op& op, const Tensors& inputs) {
+  static const std::vector<Setting> kAll = make_settings();
+  std::vector<Setting> settings = kAll;
+  if (is_left_to_the_host(op, inputs))
+    std::erase_if(settings, [](const Setting& setting) { return setting.on_device; });
   return settings;
 }
 
@@ -72,6 +91,7 @@ std::string describe(const Setting& setting, const Op& op, const Tensors& inputs
 }
 
 Tensors run(const Setting& setting, const Op& op, Tensors inputs) {
+  if (setting.on_device) return run_on_device(setting.choice, setting.constants, op, inputs);
   Graph graph;
   Values operands(inputs.size());
   Tensors known(inputs.size());  // What the planner sees.
@@ -135,7 +155,7 @@ void drop_absent_tail(Tensors& inputs) {
 void check(const Op& op, Tensors inputs, Tolerance tolerance) {
   drop_absent_tail(inputs);
   const Tensors expected = evaluate(op, inputs);
-  for (const Setting& setting : all_settings()) {
+  for (const Setting& setting : settings_for(op, inputs)) {
     const Tensors actual = run(setting, op, inputs);
     for (size_t i = 0; i < expected.size(); ++i) {
       ASSERT_TRUE(agrees(actual[i], expected[i], tolerance)) << "output " << i << ' ' << describe(setting, op, inputs);
@@ -145,7 +165,7 @@ void check(const Op& op, Tensors inputs, Tolerance tolerance) {
 
 void check_refused(const Op& op, Tensors inputs, const std::string& text) {
   drop_absent_tail(inputs);
-  for (const Setting& setting : all_settings()) {
+  for (const Setting& setting : settings_for(op, inputs)) {
     EXPECT_THAT([&] { run(setting, op, inputs); }, testing::ThrowsMessage<Error>(testing::HasSubstr(text)))
         << describe(setting, op, inputs);
   }

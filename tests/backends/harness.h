@@ -23,7 +23,7 @@ inline constexpr Tolerance kSummed{.of_largest = 3e-6, .absolute = 1e-6};
 
 /// Every back end must take the node. Each runs it on one thread and on several, with all inputs but the first as
 /// run-time values and as misaligned constants. Every buffer ends at a guard page, and outputs and scratch start as
-/// NaN.
+/// NaN. A device must take it unless `is_left_to_the_host`. STRETTO_TEST_BACKEND names the only back end to run on.
 void check(const Op& op, std::vector<Tensor> inputs, Tolerance tolerance = kExact);
 
 /// Every back end must refuse these inputs at run time, with a message that contains `text`.

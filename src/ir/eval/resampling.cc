@@ -9,22 +9,8 @@ namespace {
 
 using op::Interpolation;
 using sampling::ResizeAxis;
-
-struct Tap {
-  int64_t index;
-  double weight;
-};
-using Taps = std::vector<Tap>;
-
-/// The positions whose distance from x is below the filter's radius, whether or not they lie in the image.
-Taps filter_taps(Interpolation interpolation, double cubic_a, double x, double widening = 1) {
-  const double radius = static_cast<double>(sampling::filter_radius(interpolation)) * widening;
-  Taps taps;
-  for (auto i = static_cast<int64_t>(std::floor(x - radius)) + 1; static_cast<double>(i) < x + radius; ++i) {
-    taps.push_back({i, sampling::filter_weight(interpolation, cubic_a, (static_cast<double>(i) - x) / widening)});
-  }
-  return taps;
-}
+using sampling::Tap;
+using sampling::Taps;
 
 /// Calls `visit(offset, weight)` for each way to choose one tap along every axis.
 template <typename Visit>
@@ -36,23 +22,10 @@ void for_each_combination(std::span<const Taps> axes, IntSpan strides, const Vis
   }
 }
 
-Taps resize_taps(const op::Resize& op, const ResizeAxis& axis, int64_t i) {
-  if (axis.is_kept()) return {{i, 1}};
-  if (op.interpolation == Interpolation::kNearest) return {{axis.nearest(i), 1}};
-  Taps taps = filter_taps(op.interpolation, op.cubic_a, axis.coordinate(i), axis.widening());
-  double total = 0;
-  for (Tap& tap : taps) {
-    const int64_t inside = std::clamp<int64_t>(tap.index, 0, axis.old_size() - 1);
-    tap = {inside, op.exclude_outside && inside != tap.index ? 0 : tap.weight};
-    total += tap.weight;
-  }
-  for (Tap& tap : taps) tap.weight /= total != 0 ? total : 1;
-  return taps;
-}
-
 Taps grid_taps(const op::GridSample& op, double x, int64_t size) {
-  Taps taps = op.interpolation == Interpolation::kNearest ? Taps{{static_cast<int64_t>(std::nearbyint(x)), 1}}
-                                                          : filter_taps(op.interpolation, sampling::kGridCubicA, x);
+  Taps taps = op.interpolation == Interpolation::kNearest
+                  ? Taps{{static_cast<int64_t>(std::nearbyint(x)), 1}}
+                  : sampling::filter_taps(op.interpolation, sampling::kGridCubicA, x);
   for (Tap& tap : taps) tap.index = sampling::bordered(op, tap.index, size);
   std::erase_if(taps, [](const Tap& tap) { return tap.index < 0; });
   return taps;

@@ -1,0 +1,10 @@
+find_package(OpenCL QUIET)
+find_path(CLBLAST_INCLUDE_DIR clblast_c.h)
+if(NOT OpenCL_FOUND OR NOT CLBLAST_INCLUDE_DIR)
+  message(STATUS "The headers of OpenCL or CLBlast are missing, so there will be no opencl back end")
+  return()
+endif()
+
+add_compile_definitions(CL_TARGET_OPENCL_VERSION=120)
+include_directories(SYSTEM ${CLBLAST_INCLUDE_DIR})
+stretto_gpu_module(opencl OpenCL::OpenCL)
