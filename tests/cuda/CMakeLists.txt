@@ -1,4 +1,7 @@
 # These tests need no GPU, but they do need the libraries that go with the headers.
+if(TARGET stretto_cuda)
+  add_subdirectory(nvrtc)
+endif()
 if(NOT TARGET stretto_cuda OR NOT STRETTO_HAVE_CUDNN)
   return()
 endif()
@@ -13,7 +16,7 @@ endif()
 
 add_subdirectory(stand_in)
 
-stretto_test(cuda stretto_cuda stretto_backends stand_in_driver)
+stretto_test(cuda stretto_cuda stretto_backends stretto_gpu stand_in_driver)
 target_sources(cuda_test PRIVATE ${PROJECT_SOURCE_DIR}/tests/backends/random.cc)
 target_compile_definitions(cuda_test PRIVATE STRETTO_STAND_IN_CUBLASLT="$<TARGET_FILE:stand_in_cublaslt>"
                                              STRETTO_STAND_IN_CUDNN="$<TARGET_FILE:stand_in_cudnn>"

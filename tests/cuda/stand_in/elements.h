@@ -24,8 +24,7 @@ struct Elements {
   void set(int64_t index, double number) const {
     stretto::with_type(dtype, [&]<typename T>(T value) {
       value = stretto::convert<T>(number);
-      std::byte* place = at(index);
-      if (settings().libraries_write) std::memcpy(place, &value, sizeof value);
+      std::memcpy(at(index), &value, sizeof value);
     });
   }
 

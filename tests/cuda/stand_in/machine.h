@@ -28,7 +28,6 @@ struct Settings {
   size_t cudnn_version = 0;     ///< 0 is that of the headers.
   bool real_cudnn = false;      ///< NVIDIA's own library checks descriptors and makes plans, which cannot run.
   bool cudnn_any_sizes = true;  ///< It has engines for graphs of dynamic shape.
-  bool libraries_write = true;  ///< Otherwise they leave their outputs as generated kernels do: untouched.
 };
 
 /// Change them only while no other thread makes calls.
