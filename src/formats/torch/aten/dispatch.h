@@ -25,6 +25,10 @@ Item call_operator(Memory& memory, std::string_view name, const Arguments& argum
 /// Whether the table or the user has an operator of this name.
 bool is_supported(std::string_view name, const CustomFactories& custom);
 
+/// Whether the results may be the first argument or views of it, and whether its elements may be overwritten.
+bool may_share_storage(std::string_view name);
+bool writes_in_place(std::string_view name);
+
 /// Throws the one error that lists those of a model's operators that are not supported, if there are any.
 void require_operators(const std::set<std::string>& names, const CustomFactories& custom);
 

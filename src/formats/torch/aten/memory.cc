@@ -1,6 +1,7 @@
 #include "formats/torch/aten/memory.h"
 
 #include "base/error.h"
+#include "formats/torch/aten/layouts.h"
 
 namespace stretto::torch {
 namespace {
@@ -9,40 +10,36 @@ namespace {
 constexpr int kMaxViewDepth = 1000;
 
 /// Serves any view: reading it from the elements' own positions shows where each came from.
-Value* write_by_position(Builder& b, const Lens& lens, Value* whole, Value* part) {
+Value* write_by_position(Memory& memory, const Lens& lens, Value* whole, Value* part) {
+  Builder& b = memory.builder();
   const Dim count = product(whole->shape());
   const Dim changed = product(part->shape());
-  Value* positions = b.reshape(lens.read(b, b.reshape(b.iota(count), whole->shape())), {changed});
+  Value* positions = b.reshape(lens.read(memory, b.reshape(b.iota(count), whole->shape())), {changed});
   Value* flat = b.apply(op::ScatterElements{}, {b.reshape(whole, {count}), positions, b.reshape(part, {changed})});
   return b.reshape(flat, whole->shape());
 }
 
 }  // namespace
 
-Layout dense_layout(const Shape& shape) {
-  Layout layout{Shape(shape.size(), 1), 0};
-  for (size_t axis = shape.size(); axis-- > 1;) layout.strides[axis - 1] = layout.strides[axis] * shape[axis];
-  return layout;
-}
-
 Memory::Memory(Memory& outer, Builder& b, std::function<Value*(Value*)> capture)
     : builder_(b), outer_(&outer), capture_(std::move(capture)), level_(outer.level_ + 1) {}
 
-TensorRef Memory::create(Value* value) {
-  const auto storage = std::make_shared<const Storage>(Storage{value->type()});
+TensorRef Memory::create(Value* value, Ints order) {
+  if (order.empty()) order = iota(0, value->rank());
+  const auto storage = std::make_shared<const Storage>(Storage{value->type(), std::move(order)});
   contents_[storage].value = value;
   return whole(storage);
 }
 
 TensorRef Memory::whole(const StorageRef& storage) const {
-  View all{nullptr, {}, storage->type, dense_layout(storage->type.shape)};
+  View all{nullptr, {}, storage->type, dense_layout(storage->type.shape, storage->order)};
   return TensorRef({storage, std::make_shared<const View>(std::move(all)), level_});
 }
 
 TensorRef Memory::view(const TensorRef& base, Lens lens, Layout layout) {
   const std::shared_ptr<const View>& parent = base.target_->view;
   if (parent->depth >= kMaxViewDepth) throw over_limit("views of views are more than {} deep", kMaxViewDepth);
-  Value* value = lens.read(builder_, read(base));
+  Value* value = lens.read(*this, read(base));
   const auto step =
       std::make_shared<const View>(View{parent, std::move(lens), value->type(), std::move(layout), parent->depth + 1});
   readings_[step] = {load(base.storage()), value};
@@ -54,21 +51,24 @@ Value* Memory::read(const TensorRef& tensor) { return read(tensor.target_->view,
 Value* Memory::read(const std::shared_ptr<const View>& view, Value* source) {
   if (!view->parent) return source;
   if (const Reading last = readings_[view]; last.source == source) return last.value;
-  Value* value = view->lens.read(builder_, read(view->parent, source));
+  Value* value = view->lens.read(*this, read(view->parent, source));
   readings_[view] = {source, value};
   return value;
 }
 
 void Memory::write(const TensorRef& tensor, Value* value) {
   Value* source = load(tensor.storage());
-  value = builder_.expand(builder_.cast(value, tensor.dtype()), tensor.shape());
+  if (provably_different(value->shape(), tensor.shape())) {
+    throw invalid("cannot write a result of shape {} to a tensor of shape {}", to_string(value->shape()),
+                  to_string(tensor.shape()));
+  }
+  value = builder_.cast(value, tensor.dtype());
   std::vector<std::pair<std::shared_ptr<const View>, Value*>> steps;
   for (auto view = tensor.target_->view; view->parent; view = view->parent) {
     steps.emplace_back(view, value);
     Value* around = read(view->parent, source);
-    value = view->lens.write ? view->lens.write(builder_, around, value)
-                             : write_by_position(builder_, view->lens, around, value);
-    value = builder_.reshape(value, view->parent->type.shape);
+    value =
+        view->lens.write ? view->lens.write(*this, around, value) : write_by_position(*this, view->lens, around, value);
   }
   store(tensor.storage(), value);
   // The views on the way are known, and need not be cut out again.
@@ -91,7 +91,6 @@ Value* Memory::load(const StorageRef& storage) {
 }
 
 void Memory::store(const StorageRef& storage, Value* value) {
-  value = builder_.reshape(value, storage->type.shape);
   const auto [found, is_new] = contents_.try_emplace(storage);
   if (is_new || found->second.is_inherited) written_.push_back(storage);
   found->second = {value, false};

@@ -26,21 +26,21 @@ class Memory {
 
   Builder& builder() const { return builder_; }
 
-  /// A tensor with a storage of its own.
-  TensorRef create(Value* value);
+  /// A tensor with a storage of its own, whose axes lie in memory in that order. It is contiguous by default.
+  TensorRef create(Value* value, Ints order = {});
   /// A tensor that shares the storage of `base`.
   TensorRef view(const TensorRef& base, Lens lens, Layout layout);
   /// All of a storage.
   TensorRef whole(const StorageRef& storage) const;
 
   Value* read(const TensorRef& tensor);
-  /// The value is cast and broadcast to the tensor's type.
+  /// The value has the tensor's shape, and is cast to its type.
   void write(const TensorRef& tensor, Value* value);
   /// Makes every copy of `tensor` stand for `other`, as `unsqueeze_` and `out=` do.
   void redirect(const TensorRef& tensor, const TensorRef& other) const;
 
   Value* load(const StorageRef& storage);
-  /// The value has the storage's type.
+  /// The value has the storage's type, though its sizes may be spelled otherwise.
   void store(const StorageRef& storage, Value* value);
   /// The storages from outside that were stored to here, in the order of their first store.
   const std::vector<StorageRef>& written() const { return written_; }
@@ -65,8 +65,5 @@ class Memory {
   std::unordered_map<std::shared_ptr<const View>, Reading> readings_;
   std::vector<StorageRef> written_;
 };
-
-/// The strides of a contiguous tensor.
-Layout dense_layout(const Shape& shape);
 
 }  // namespace stretto::torch

@@ -7,7 +7,6 @@
 #include "ir/type.h"
 
 namespace stretto {
-class Builder;
 class Value;
 }  // namespace stretto
 
@@ -18,14 +17,15 @@ class Memory;
 /// Elements that can be overwritten. Its type never changes.
 struct Storage {
   Type type;
+  Ints order;  ///< The axes as PyTorch would lay them out in memory, the outermost first.
 };
 using StorageRef = std::shared_ptr<const Storage>;
 
-/// How a view follows from the tensor that it was taken of. The functions may hold sizes, but no values of a graph.
+/// How a view follows from the tensor that it was taken of. The functions may hold no values of a graph.
 struct Lens {
-  std::function<Value*(Builder& b, Value* whole)> read;
+  std::function<Value*(Memory& memory, Value* whole)> read;
   /// The whole, with the view's elements replaced. Where it is empty, they are found by reading their positions.
-  std::function<Value*(Builder& b, Value* whole, Value* part)> write;
+  std::function<Value*(Memory& memory, Value* whole, Value* part)> write;
 };
 
 /// Where a view's elements lie in its storage, which decides whether PyTorch's `reshape` and `contiguous` copy.
