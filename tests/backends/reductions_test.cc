@@ -96,6 +96,9 @@ TEST(LayerNorm, TakesAnyWidthAndOptionalWeights) {
   });
 }
 
+// Enough for a device's groups to run at the same time.
+TEST(LayerNorm, KeepsManyRowsApart) { check(op::LayerNorm{}, {Random(0).floats({6000, 75})}, kSummed); }
+
 TEST(LayerNorm, SurvivesALargeMean) {
   // The input's own rounding, 6e-5 at 1000, is what limits the result.
   check(op::LayerNorm{}, {Random(0).floats({3, 768}, 999, 1001)}, {.absolute = 3e-4});

@@ -30,10 +30,11 @@ FUNCTION float from_f16(ushort x) { float y; asm("cvt.f32.f16 %0, %1;" : "=f"(y)
 FUNCTION ushort to_f16(float x) { ushort y; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y) : "f"(x)); return y; }
 )";
 
-// Halves are only stored, which needs no extension.
+// Halves are only stored, which needs no extension. Functions must be inlined: PoCL 3.1 lets all groups share a local
+// array whose address has been propagated into one.
 constexpr std::string_view kOpenClPrelude = R"(
 #define KERNEL __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
-#define FUNCTION static inline
+#define FUNCTION static inline __attribute__((always_inline))
 #define GLOBAL __global
 #define LOCAL __local
 #define SHARED __local
