@@ -150,17 +150,26 @@ void drop_absent_tail(Tensors& inputs) {
   while (!inputs.empty() && !inputs.back()) inputs.pop_back();
 }
 
-}  // namespace
-
-void check(const Op& op, Tensors inputs, Tolerance tolerance) {
+void check_settings(const Op& op, Tensors inputs, Tolerance tolerance, bool devices_only) {
   drop_absent_tail(inputs);
   const Tensors expected = evaluate(op, inputs);
   for (const Setting& setting : settings_for(op, inputs)) {
+    if (devices_only && !setting.on_device) continue;
     const Tensors actual = run(setting, op, inputs);
     for (size_t i = 0; i < expected.size(); ++i) {
       ASSERT_TRUE(agrees(actual[i], expected[i], tolerance)) << "output " << i << ' ' << describe(setting, op, inputs);
     }
   }
+}
+
+}  // namespace
+
+void check(const Op& op, Tensors inputs, Tolerance tolerance) {
+  check_settings(op, std::move(inputs), tolerance, false);
+}
+
+void check_on_devices(const Op& op, Tensors inputs, Tolerance tolerance) {
+  check_settings(op, std::move(inputs), tolerance, true);
 }
 
 void check_refused(const Op& op, Tensors inputs, const std::string& text) {

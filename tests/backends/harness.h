@@ -26,6 +26,9 @@ inline constexpr Tolerance kSummed{.of_largest = 3e-6, .absolute = 1e-6};
 /// NaN. A device must take it unless `is_left_to_the_host`. STRETTO_TEST_BACKEND names the only back end to run on.
 void check(const Op& op, std::vector<Tensor> inputs, Tolerance tolerance = kExact);
 
+/// The same on back ends that have a device, for types that cpu leaves to the reference.
+void check_on_devices(const Op& op, std::vector<Tensor> inputs, Tolerance tolerance);
+
 /// Every back end must refuse these inputs at run time, with a message that contains `text`.
 void check_refused(const Op& op, std::vector<Tensor> inputs, const std::string& text);
 

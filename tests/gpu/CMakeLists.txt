@@ -1,0 +1,5 @@
+if(TARGET stretto_opencl_module)
+  stretto_test(gpu stretto_backends stretto_gpu stretto_passes)
+  add_dependencies(gpu_test stretto_opencl_module)
+  set_tests_properties(gpu PROPERTIES ENVIRONMENT POCL_WORK_GROUP_SPECIALIZATION=0)
+endif()
