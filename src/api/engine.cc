@@ -20,9 +20,6 @@ EngineOptions completed(EngineOptions options) {
     throw invalid_argument("threads must be from 0 to {}, not {}", kMaxThreads, options.threads);
   }
   if (options.plan_cache_capacity == 0) throw invalid_argument("the plan cache's capacity must be at least 1");
-  if (options.backend.workspace_limit < 0) {
-    throw invalid_argument("the workspace limit must be at least 0, not {}", options.backend.workspace_limit);
-  }
   for (const DType half : {DType::kF16, DType::kBF16}) {
     if (options.backend.precision == short_name(half)) options.optimize.precision = half;
   }

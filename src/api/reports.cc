@@ -121,7 +121,7 @@ std::string operators_text(const Census& census, const Backend& chosen) {
   std::string text = counts_text("Operators on " + first, take(first));
   for (const auto& [backend, counts] : census.operators) {
     if (backend == first || backend == "runtime") continue;
-    text += counts_text(fmt::format("Operators on {}, as {} does not take them", backend, first), counts);
+    text += counts_text(fmt::format("Operators on {}, not on {}", backend, first), counts);
   }
   return text + counts_text("Operators between stages", take("runtime")) +
          counts_text("Custom operators", census.custom) +
