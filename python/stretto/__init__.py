@@ -12,6 +12,7 @@ from stretto._errors import (
     LimitError,
     UnsupportedError,
 )
+from stretto._from_torch import from_torch
 from stretto._load import backends, load
 from stretto._operators import Operator, TensorType
 
@@ -32,5 +33,6 @@ __all__ = [
     "UnsupportedError",
     "backends",
     "devices",
+    "from_torch",
     "load",
 ]

@@ -30,6 +30,10 @@ def dtype_of(code: int) -> np.dtype[Any]:
     return np.dtype(_NAMES[code])
 
 
+def bfloat16() -> np.dtype[Any]:
+    return dtype_of(_BFLOAT16)
+
+
 def code_of(dtype: np.dtype[Any], label: str) -> int:
     """The C interface's code for a NumPy type of either byte order."""
     if dtype.name not in _NAMES:

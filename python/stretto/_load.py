@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from stretto import _native
 from stretto._engine import Engine
 from stretto._errors import InvalidArgumentError
+from stretto._from_torch import make_fallback
 from stretto._operators import Adapter, Operator
 
 
@@ -28,6 +29,7 @@ def load(
     disabled_rules: Iterable[str] | None = None,
     dump_directory: str | os.PathLike[str] | None = None,
     operators: Mapping[str, Operator] | None = None,
+    fallback: Literal["torch"] | None = None,
     signature: str | None = None,
     typical_shapes: Mapping[str, Sequence[int]] | None = None,
     tune: bool = False,
@@ -47,6 +49,7 @@ def load(
         disabled_rules: Rewrite rules to switch off, by their names in `Engine.summary()`, or "all".
         dump_directory: A folder that receives the graph's text after the import and after each rule that changes it.
         operators: Custom operators by "domain::Type", or by "Type" in the default domain.
+        fallback: With "torch", the operators that Stretto lacks of a PyTorch model run in PyTorch.
         signature: Which of a SavedModel's signatures to run; "serving_default" by default.
         typical_shapes: Sizes, by input, for which the load compiles and checks a device's kernels. Others still run.
         tune: Whether the load times a device's candidate kernels at the typical shapes, and keeps the fastest.
@@ -85,12 +88,15 @@ def load(
     if dump_directory is not None:
         options.set_dump_directory(os.fsencode(dump_directory))
 
-    adapters = []
+    adapters: list[object] = []
     for name, op in (operators or {}).items():
         if not isinstance(op, Operator):
             raise InvalidArgumentError(f'operator "{name}" must be a stretto.Operator, not {type(op).__name__}')
         adapters.append(Adapter(op))
         options.add_operator(name, adapters[-1])
+    if fallback is not None:
+        adapters.append(make_fallback(fallback))
+        options.add_operator("*", adapters[-1])
 
     if isinstance(path, bytes | bytearray | memoryview):
         return Engine(_native.load_memory(path, options), adapters)
