@@ -7,9 +7,11 @@ WERROR ?= OFF
 BENCH_ARGS ?=
 # An environment named here is used as it is. It must have the same Python version as $(PYTHON).
 FRAMEWORKS_VENV ?= $(BUILD)/frameworks-venv
+TENSORFLOW_VENV ?= $(BUILD)/tensorflow-venv
 
 VENV := $(BUILD)/venv
 FRAMEWORKS := $(if $(filter file,$(origin FRAMEWORKS_VENV)),$(FRAMEWORKS_VENV)/frameworks.installed)
+TENSORFLOW := $(if $(filter file,$(origin TENSORFLOW_VENV)),$(TENSORFLOW_VENV)/tensorflow.installed)
 WITH_PACKAGE := PYTHONPATH="$(abspath $(BUILD))/python"
 CTEST := ctest --parallel $(JOBS) --output-on-failure --no-tests=error --test-dir
 DEMO := examples/demo
@@ -23,8 +25,8 @@ emulate = ls $(BUILD)/tests/*_test | xargs -t -P $(JOBS) -I {} qemu-x86_64 -cpu 
 .DELETE_ON_ERROR:
 # apt and Ninja each run alone; JOBS sets the parallelism inside them.
 .NOTPARALLEL:
-.PHONY: help build demo configure-all build-all test test-full test-frameworks test-install test-sanitizers \
-        test-threads test-emulated bench lint format clean
+.PHONY: help build demo configure-all build-all test test-full test-frameworks test-tensorflow test-install \
+        test-sanitizers test-threads test-emulated gpu-bundle bench lint format clean
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
@@ -44,14 +46,18 @@ configure-all: packages-build packages-test $(VENV)/test.installed
 build-all: configure-all ## Also build the tests and the Python package, build/python/stretto
 	$(call compile,$(BUILD))
 
-test: build-all ## Run the C++ and Python tests; they need no deep-learning framework
+test: gpu-bundle ## Run the C++ and Python tests, and the GPU bundle on OpenCL; they need no deep-learning framework
 	$(CTEST) $(BUILD)
 	$(WITH_PACKAGE) $(VENV)/bin/python -m pytest
+	PYTHON="$(abspath $(VENV))/bin/python" scripts/check-gpu-bundle.sh $(BUILD)/gpu-bundle
 
-test-full: test test-frameworks test-install test-sanitizers test-threads test-emulated ## Run every check below too
+test-full: test test-frameworks test-tensorflow test-install test-sanitizers test-threads test-emulated ## Run every check
 
 test-frameworks: build-all $(FRAMEWORKS) ## Compare with PyTorch and ONNX Runtime, live; downloads five models
 	$(WITH_PACKAGE) $(FRAMEWORKS_VENV)/bin/python -m pytest tests/frameworks
+
+test-tensorflow: build-all $(TENSORFLOW) ## Compare with TensorFlow and Keras, live
+	$(WITH_PACKAGE) $(TENSORFLOW_VENV)/bin/python -m pytest tests/tensorflow
 
 test-install: packages-build packages-test ## Check `pip install` from the working tree and from git
 	PYTHON=$(PYTHON) scripts/check-install.sh
@@ -79,9 +85,13 @@ else
 	@echo "test-emulated concerns x86-64 builds only"
 endif
 
-bench: build-all $(FRAMEWORKS) ## Time the suite beside ONNX Runtime, OpenVINO and MNN; BENCH_ARGS=--help tells more
+gpu-bundle: build-all ## Pack build/gpu-bundle, whose `run` checks and times Stretto on another machine's GPU
+	$(call compile,$(BUILD),stretto_python_stable)
+	$(VENV)/bin/python scripts/gpu_bundle.py $(BUILD)
+
+bench: build-all $(FRAMEWORKS) $(TENSORFLOW) ## Time the suite beside other engines and the frameworks; BENCH_ARGS=--help tells more
 	$(WITH_PACKAGE) $(FRAMEWORKS_VENV)/bin/python -m bench --fma-peak $(BUILD)/bench/stretto_fma_peak \
-	  --json $(BUILD)/bench.json $(BENCH_ARGS)
+	  --tensorflow-python $(TENSORFLOW_VENV)/bin/python --json $(BUILD)/bench.json $(BENCH_ARGS)
 
 lint: configure-all packages-lint $(VENV)/lint.installed ## Check format, lint and types; FILES=... narrows it
 	$(VENV)/bin/python scripts/lint.py --build $(BUILD) --jobs $(JOBS) $(FILES)
@@ -105,4 +115,7 @@ $(VENV)/%.installed: scripts/requirements/%.txt
 	$(install_requirements)
 
 $(BUILD)/frameworks-venv/%.installed: scripts/requirements/%.txt
+	$(install_requirements)
+
+$(BUILD)/tensorflow-venv/%.installed: scripts/requirements/%.txt
 	$(install_requirements)

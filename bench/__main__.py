@@ -9,16 +9,18 @@ from pathlib import Path
 from typing import Any
 
 from bench.engines import PEERS, Workload
+from bench.formats import NETWORKS, FormatRace, race_formats
 from bench.isolation import isolated
 from bench.machine import describe_machine, measure_fma_peak
 from bench.nms import nms_workload
 from bench.race import REFERENCE, Race, race
 from bench.suite import EXPORTERS, SUITE, corpus_path, exported_file
-from bench.tables import length_table, memory_table, race_table
+from bench.tables import format_table, length_table, memory_table, race_table
 from bench.varying_shapes import measure_lengths, measure_memory
 
-SECTIONS = ("suite", "nms", "lengths", "memory")
+SECTIONS = ("suite", "formats", "nms", "lengths", "memory")
 BUILD = Path(__file__).resolve().parent.parent / "build"
+TENSORFLOW_PYTHON = BUILD / "tensorflow-venv" / "bin" / "python"
 
 
 def count(text: str) -> int:
@@ -40,10 +42,13 @@ def parse_arguments() -> argparse.Namespace:
     add("--exporter", choices=EXPORTERS, default="dynamo", help="which of PyTorch's exporters wrote the files")
     add("--shapes", type=count, default=2000, help="distinct shapes in the memory section")
     add("--fma-peak", type=Path, default=BUILD / "bench" / "stretto_fma_peak", help="the program of that name")
+    add("--tensorflow-python", type=Path, default=TENSORFLOW_PYTHON, help="an interpreter that has TensorFlow")
     add("--json", type=Path, default=BUILD / "bench.json", help="where to save the results")
     arguments = parser.parse_args()
     if not arguments.fma_peak.exists():
         parser.error(f"{arguments.fma_peak} does not exist; `make bench` builds it")
+    if "formats" in arguments.sections and not arguments.tensorflow_python.exists():
+        parser.error(f"{arguments.tensorflow_python} does not exist; `make bench` installs it")
     return arguments
 
 
@@ -69,6 +74,19 @@ def run_races(workloads: Sequence[Workload], peers: Sequence[str], arguments: ar
     return races
 
 
+def run_format_races(framework: str, python: Path, arguments: argparse.Namespace) -> list[FormatRace]:
+    races = []
+    for threads in arguments.threads:
+        for name, baseline in NETWORKS[framework].items():
+            if name in arguments.models:
+                print(f"timing {name} from {framework}, threads: {threads}", file=sys.stderr)
+                onnx_file = exported_file(baseline, arguments.exporter)
+                races.append(race_formats(python.absolute(), framework, name, onnx_file, threads, arguments.rounds))
+    if races:
+        print(f"\n{format_table(races)}\n", flush=True)
+    return races
+
+
 def main() -> int:
     arguments = parse_arguments()
     sections, rounds = arguments.sections, arguments.rounds
@@ -83,6 +101,8 @@ def main() -> int:
     report: dict[str, Any] = {"machine": machine, "fma_peak_gflops": peaks, "exporter": arguments.exporter}
 
     report["suite"] = run_races(workloads, arguments.peers, arguments)
+    pythons = {"pytorch": Path(sys.executable), "keras": arguments.tensorflow_python} if "formats" in sections else {}
+    report["formats"] = [result for pair in pythons.items() for result in run_format_races(*pair, arguments)]
     report["nms"] = run_races([nms_workload()] if "nms" in sections else [], reference, arguments)
     if "lengths" in sections:
         path, engines = exported_file("minilm", arguments.exporter), ["stretto", *reference]
@@ -97,7 +117,9 @@ def main() -> int:
     arguments.json.parent.mkdir(parents=True, exist_ok=True)
     arguments.json.write_text(json.dumps(report, indent=2, default=dataclasses.asdict) + "\n")
     print(f"saved {arguments.json}")
-    return 1 if any(result.entries["stretto"].problem for result in report["suite"] + report["nms"]) else 0
+    own = [result.entries["stretto"] for result in report["suite"] + report["nms"]]
+    own += [entry for result in report["formats"] for entry in result.entries.values()]
+    return 1 if any(entry.problem for entry in own) else 0
 
 
 if __name__ == "__main__":

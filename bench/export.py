@@ -12,7 +12,7 @@ import torchvision
 import transformers
 from torch import Tensor, nn
 
-from bench.suite import EXPORTED, EXPORTERS, SUITE, Feeds, exported_path
+from bench.suite import EXPORTED, EXPORTERS, SUITE, VARIANTS, Feeds, exported_path
 
 OPSET = 18
 
@@ -42,9 +42,18 @@ class BiLstm(nn.Module):
         return states
 
 
+def original_resnet50() -> nn.Module:
+    """With each stage's stride on its first convolution, as in Keras; torchvision has it on the second."""
+    model = torchvision.models.resnet50()
+    for stage in (model.layer2, model.layer3, model.layer4):
+        stage[0].conv1.stride, stage[0].conv2.stride = stage[0].conv2.stride, stage[0].conv1.stride
+    return model
+
+
 ARCHITECTURES: dict[str, Callable[[], nn.Module]] = {
     "resnet18": torchvision.models.resnet18,
     "resnet50": torchvision.models.resnet50,
+    "resnet50_v1": original_resnet50,
     "mobilenet_v2": torchvision.models.mobilenet_v2,
     "efficientnet_b0": torchvision.models.efficientnet_b0,
     "vit_b16": lambda: timm.create_model("vit_base_patch16_224"),
@@ -116,13 +125,14 @@ def ensure_exported(name: str, exporter: str = "dynamo") -> Path:
     """The suite model's file, which is written if it is missing."""
     path = exported_path(name, exporter)
     if not path.exists():
-        export(build(name), SUITE[name].feeds(), path, exporter, SUITE[name].free_axes)
+        model = (SUITE | VARIANTS)[name]
+        export(build(name), model.feeds(), path, exporter, model.free_axes)
     return path
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.export", description=__doc__)
-    parser.add_argument("--models", nargs="+", choices=EXPORTED, default=EXPORTED)
+    parser.add_argument("--models", nargs="+", choices=[*EXPORTED, *VARIANTS], default=EXPORTED)
     parser.add_argument("--exporters", nargs="+", choices=EXPORTERS, default=EXPORTERS)
     arguments = parser.parse_args()
     for name in arguments.models:

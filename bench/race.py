@@ -2,11 +2,12 @@
 
 import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from bench.engines import ENGINES, Runner, Workload
-from bench.suite import Array, Feeds, relative_error
+from bench.suite import Array, relative_error
 
 REFERENCE = "onnxruntime"
 TOLERANCE = 1e-4
@@ -40,21 +41,31 @@ class Race:
     speedup_over_fastest_peer: float | None
 
 
-def time_call(run: Runner, feeds: Feeds) -> float:
+def time_call(call: Callable[[], object]) -> float:
     """The milliseconds of one call."""
     start = time.perf_counter()
-    run(feeds)
+    call()
     return 1000 * (time.perf_counter() - start)
 
 
-def time_round(run: Runner, feeds: Feeds) -> float:
+def time_round(call: Callable[[], object]) -> float:
     """The median milliseconds of a burst of calls, after one that wakes the workers and refills the caches."""
     time.sleep(PAUSE_SECONDS)
-    run(feeds)
+    call()
     times: list[float] = []
     while len(times) < LEAST_CALLS_PER_ROUND or sum(times) < 1000 * ROUND_SECONDS:
-        times.append(time_call(run, feeds))
+        times.append(time_call(call))
     return statistics.median(times)
+
+
+def take_turns(running: list[tuple[Entry, Callable[[], object]]], rounds: int) -> None:
+    """Fills in each entry's times. Another goes first in each round."""
+    for _ in range(rounds):
+        for entry, call in running:
+            entry.round_medians_ms.append(time_round(call))
+        running = running[1:] + running[:1]
+    for entry, _ in running:
+        entry.median_ms = statistics.median(entry.round_medians_ms)
 
 
 def enter(engine: str, workload: Workload, threads: int, expected: Sequence[Array]) -> tuple[Entry, Runner | None]:
@@ -77,13 +88,7 @@ def race(workload: Workload, peers: Sequence[str], threads: int, rounds: int) ->
     """Measures Stretto and the peers in this process."""
     expected = ENGINES[REFERENCE](workload, threads)()(workload.feeds)
     entered = {engine: enter(engine, workload, threads, expected) for engine in ("stretto", *peers)}
-    running = [(entry, run) for entry, run in entered.values() if run]
-    for _ in range(rounds):
-        for entry, run in running:
-            entry.round_medians_ms.append(time_round(run, workload.feeds))
-        running = running[1:] + running[:1]
-    for entry, _ in running:
-        entry.median_ms = statistics.median(entry.round_medians_ms)
+    take_turns([(entry, partial(run, workload.feeds)) for entry, run in entered.values() if run], rounds)
 
     entries = {engine: entry for engine, (entry, _) in entered.items()}
 

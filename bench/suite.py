@@ -4,6 +4,7 @@ import math
 import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -71,11 +72,24 @@ SUITE = {
     )
 }
 EXPORTED = [name for name, model in SUITE.items() if model.corpus_file is None]
+# Exported like those, as baselines of the formats section.
+VARIANTS = {"resnet50_v1": SUITE["resnet50"]}
 
 
 def models_directory() -> Path:
     """Where exported models are kept between runs."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "stretto" / "models"
+
+
+def cached_file(name: str, write: Callable[[Path], object]) -> Path:
+    """A file or folder there, which `write` makes if it is missing. One that is there is whole."""
+    path = models_directory() / name
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            write(Path(folder, name))
+            Path(folder, name).replace(path)
+    return path
 
 
 def exported_path(name: str, exporter: str = "dynamo") -> Path:

@@ -2,24 +2,35 @@
 
 from collections.abc import Sequence
 
+from bench.formats import BASELINE, FormatRace
 from bench.race import Race
 from bench.varying_shapes import LengthCost, MemorySample
 
 
-def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    """The first column is aligned left, and the others right."""
+def table(header: Sequence[str], rows: Sequence[Sequence[str]], left: int = 1) -> str:
+    """The first `left` columns are aligned left, and the others right."""
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
 
     def line(cells: Sequence[str]) -> str:
-        padded = [cells[0].ljust(widths[0]), *map(str.rjust, cells[1:], widths[1:])]
+        padded = [*map(str.ljust, cells[:left], widths), *map(str.rjust, cells[left:], widths[left:])]
         return f"| {' | '.join(padded)} |"
 
-    rule = ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])]
+    rule = ["-" * (width - 1) + ("-" if column < left else ":") for column, width in enumerate(widths)]
     return "\n".join(map(line, [header, rule, *rows]))
 
 
 def number(value: float | None, unit: str = "") -> str:
     return "-" if value is None else f"{value:.2f}{unit}"
+
+
+def problem_list(races: Sequence[Race | FormatRace]) -> str:
+    problems = {
+        f"\n- {race.name}, {engine}: {entry.problem.splitlines()[0]}": None
+        for race in races
+        for engine, entry in race.entries.items()
+        if entry.problem
+    }
+    return "\n" + "".join(problems) if problems else ""
 
 
 def race_table(races: Sequence[Race]) -> str:
@@ -35,14 +46,30 @@ def race_table(races: Sequence[Race]) -> str:
         ]
         for race in races
     ]
-    problems = {
-        f"\n- {race.name}, {engine}: {entry.problem.splitlines()[0]}": None
-        for race in races
-        for engine, entry in race.entries.items()
-        if entry.problem
-    }
     header = ["model", "threads", *(f"{engine} ms" for engine in engines), "vs onnxruntime", "vs fastest peer"]
-    return table(header, rows) + ("\n" + "".join(problems) if problems else "")
+    return table(header, rows) + problem_list(races)
+
+
+def format_table(races: Sequence[FormatRace]) -> str:
+    """Each file's time, also over the ONNX file's; a star marks one that comes to other operators than that file."""
+
+    def over_baseline(race: FormatRace, form: str) -> str:
+        own, baseline = race.entries[form].median_ms, race.entries[BASELINE].median_ms
+        star = "" if race.operators.get(form) == race.operators.get(BASELINE) else "*"
+        return f"{star}{own / baseline:.2f}" if own and baseline else "-"
+
+    forms = list(races[0].entries)
+    header = ["model", "threads", *(f"{form} ms" for form in forms), *(f"{form} / onnx" for form in forms[1:-1])]
+    rows = [
+        [
+            race.name,
+            str(race.threads),
+            *(number(entry.median_ms) for entry in race.entries.values()),
+            *(over_baseline(race, form) for form in forms[1:-1]),
+        ]
+        for race in races
+    ]
+    return table(header, rows) + problem_list(races)
 
 
 def length_table(costs: Sequence[LengthCost]) -> str:

@@ -5,6 +5,7 @@ import statistics
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -51,7 +52,8 @@ def measure_lengths(path: Path, engines: Sequence[str], threads: int, rounds: in
         all_feeds = [token_feeds(rng, length) for length in rng.permutation(LENGTHS).tolist()]
         for engine in engines:
             run = open_warm(engine, path, threads)
-            new, repeated = np.mean([(time_call(run, feeds), time_call(run, feeds)) for feeds in all_feeds], axis=0)
+            calls = [partial(run, feeds) for feeds in all_feeds]
+            new, repeated = np.mean([(time_call(call), time_call(call)) for call in calls], axis=0)
             means[engine].append((float(new), float(repeated)))
     return [
         LengthCost(

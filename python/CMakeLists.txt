@@ -11,12 +11,21 @@ endif()
 
 set(package ${PROJECT_BINARY_DIR}/python/stretto)
 
-nanobind_add_module(stretto_python NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN stretto native/module.cc
-                    native/operators.cc native/values.cc)
+file(GLOB native CONFIGURE_DEPENDS native/*.cc)
+nanobind_add_module(stretto_python NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN stretto ${native})
 target_compile_options(nanobind-static PRIVATE -w)  # its sources are not held to this project's warnings
 target_link_libraries(stretto_python PRIVATE stretto)
 set_target_properties(stretto_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package}
                                                 INSTALL_RPATH $ORIGIN)
+
+# The same for every Python from 3.11 on that has the package nanobind-backend. `make gpu-bundle` packs it.
+if(STRETTO_BUILD_TESTS)
+  nanobind_add_module(stretto_python_stable BACKEND_MODULE nanobind_backend STABLE_ABI_VERSION 3.11
+                      NB_SUPPRESS_WARNINGS NB_DOMAIN stretto ${native})
+  target_link_libraries(stretto_python_stable PRIVATE stretto)
+  set_target_properties(stretto_python_stable PROPERTIES OUTPUT_NAME _native EXCLUDE_FROM_ALL ON
+                        EXPORT_COMPILE_COMMANDS OFF LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/python/stable)
+endif()
 
 # Links, so that an edit needs no build.
 file(MAKE_DIRECTORY ${package}/bin)
