@@ -269,7 +269,9 @@ class Unpickler {
 
   void reduce(const Items& call) {
     const std::string& function = call[0]->text;
-    const Items& arguments = item(call, 1, Kind::kTuple).items;
+    // TorchScript gives an enum its value without a tuple around it.
+    const Items single{call[1]};
+    const Items& arguments = call[1]->kind == Kind::kTuple ? call[1]->items : single;
     constexpr size_t kMaxArguments = 64;
     if (arguments.size() > kMaxArguments) throw invalid("a call has {} arguments", arguments.size());
     if (call[0]->kind != Kind::kGlobal) throw invalid("it calls something that is no class or function");
