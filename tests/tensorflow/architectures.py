@@ -73,7 +73,7 @@ def summing(ops):
 def deep_fm(keras):
     layers, ops = keras.layers, keras_networks.operators(keras)
     total = summing(ops)
-    dense, sparse = keras.Input((13,), name="dense"), keras.Input((26,), dtype="int32", name="sparse")
+    dense, sparse = keras.Input((13,), name="counts"), keras.Input((26,), dtype="int32", name="sparse")
     first_order = total(layers.Embedding(WORDS, 1)(sparse), axis=1) + layers.Dense(1)(dense)
     factors = layers.Embedding(WORDS, 8)(sparse)
     pairs = ops.square(total(factors, axis=1)) - total(ops.square(factors), axis=1)
@@ -85,7 +85,7 @@ def deep_fm(keras):
 
 def dlrm(keras):
     layers, ops = keras.layers, keras_networks.operators(keras)
-    dense = keras.Input((13,), name="dense")
+    dense = keras.Input((13,), name="counts")
     bags = [keras.Input((5,), dtype="int32", name=f"sparse_{i}") for i in range(4)]
     bottom = perceptron(keras, dense, 64, 16)
     features = ops.stack([bottom, *(summing(ops)(layers.Embedding(WORDS, 16)(bag), axis=1) for bag in bags)], axis=1)
@@ -106,7 +106,7 @@ ARCHITECTURES = {
     "mobilenet_v2": application("MobileNetV2"),
     "resnet50": application("ResNet50"),
     "efficientnet_b0": application("EfficientNetB0", brightest=255),
-    "vgg19": application("VGG19", side=32),
+    "vgg19": application("VGG19", side=32, brightest=50),
     "inception_v3": application("InceptionV3", side=107),
     "densenet121": application("DenseNet121"),
     "nasnet_mobile": application("NASNetMobile"),
