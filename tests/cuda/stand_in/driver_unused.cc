@@ -3,6 +3,7 @@
 #define STRETTO_UNUSED(function) \
   extern "C" int function() { return 801; /* CUDA_ERROR_NOT_SUPPORTED */ }
 
+// NOLINTBEGIN(readability-identifier-naming)
 STRETTO_UNUSED(cuCtxGetCurrent)
 STRETTO_UNUSED(cuCtxGetLimit)
 STRETTO_UNUSED(cuCtxPopCurrent)
@@ -16,3 +17,4 @@ STRETTO_UNUSED(cuLinkComplete)
 STRETTO_UNUSED(cuLinkCreate)
 STRETTO_UNUSED(cuLinkDestroy)
 STRETTO_UNUSED(cuOccupancyMaxPotentialClusterSize)
+// NOLINTEND(readability-identifier-naming)
