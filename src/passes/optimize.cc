@@ -27,7 +27,10 @@ Rules join(std::initializer_list<Rules> families) {
   return all;
 }
 
-std::vector<Rules> make_stages() {
+using Stages = std::vector<Rules>;
+
+/// A graph and all its subgraphs finish one phase before the next begins.
+std::vector<Stages> make_phases() {
   using namespace passes;
   const Rules tidy = join({constant_rules(), {merge_duplicates()}, algebra_rules(), movement_rules()});
   const Rules tidy_and_merge = join({tidy, {merge_rearrangements()}});
@@ -36,13 +39,12 @@ std::vector<Rules> make_stages() {
                               epilogue_rules(),
                               {split_projection()},
                               tidy_and_merge});
-  return {
-      {remove_dead_nodes()},
-      // Formulas are recognised as exporters wrote them, before anything moves or changes its type.
-      tidy,
-      join({activation_rules(), reduction_rules()}),
+  // Formulas are recognised as exporters wrote them, before anything moves or changes its type.
+  const Stages recognition{{remove_dead_nodes()}, tidy, join({activation_rules(), moment_rules(), reduction_rules()})};
+  const Stages improvement{
+      {fuse_recurrent_loop(), remove_dead_nodes()},
       {widen_halves()},
-      join({tidy, {fuse_attention()}}),
+      join({tidy, {fuse_attention()}, direction_rules(), {remove_dead_nodes()}}),
       tidy_and_merge,
       key_value_rules(),
       join({tidy_and_merge, layout_rules()}),
@@ -51,10 +53,11 @@ std::vector<Rules> make_stages() {
       join({layout_rules(), tidy_and_merge, fusions}),
       {fuse_chains(), remove_dead_nodes()},
   };
+  return {recognition, improvement};
 }
 
-const std::vector<Rules>& stages() {
-  static const std::vector<Rules> made = make_stages();
+const std::vector<Stages>& phases() {
+  static const std::vector<Stages> made = make_phases();
   return made;
 }
 
@@ -64,21 +67,22 @@ class Optimizer {
 
   RewriteCounts run() && {
     dump("start");
-    if (!is_disabled("all")) optimize(whole_);
+    if (is_disabled("all")) return {};
+    for (const Stages& phase : phases()) optimize(phase, whole_);
     return std::move(counts_);
   }
 
  private:
   bool is_disabled(std::string_view name) const { return std::ranges::count(options_.disabled_rules, name) > 0; }
 
-  void optimize(Graph& graph) {
-    for (const Rules& stage : stages()) {
+  void optimize(const Stages& phase, Graph& graph) {
+    for (const Rules& stage : phase) {
       for (int round = 0; round < kMaxRounds; ++round) {
         if (!apply(stage, graph)) break;
       }
     }
     for (const Node& node : graph.nodes()) {
-      for (Graph* subgraph : subgraphs(node.op())) optimize(*subgraph);
+      for (Graph* subgraph : subgraphs(node.op())) optimize(phase, *subgraph);
     }
   }
 
@@ -116,9 +120,11 @@ class Optimizer {
 
 std::vector<std::string> rule_names() {
   std::vector<std::string> names;
-  for (const Rules& stage : stages()) {
-    for (const Rule& rule : stage) {
-      if (std::ranges::count(names, rule.name()) == 0) names.push_back(rule.name());
+  for (const Stages& phase : phases()) {
+    for (const Rules& stage : phase) {
+      for (const Rule& rule : stage) {
+        if (std::ranges::count(names, rule.name()) == 0) names.push_back(rule.name());
+      }
     }
   }
   return names;

@@ -21,6 +21,12 @@ Rules movement_rules();
 Rules activation_rules();
 /// Recognises spelled-out norms, softmax and embedding bags.
 Rules reduction_rules();
+/// Brings norms that are written with moments into the form that those rules know, or fuses them.
+Rules moment_rules();
+/// Recognises a loop that runs a recurrent cell. Its body has been through the rules above.
+Rule fuse_recurrent_loop();
+/// Lets recurrent layers keep their last step, and run backwards or in both directions.
+Rules direction_rules();
 /// Recognises attention.
 Rule fuse_attention();
 /// Lets attention read keys and values as the graph has them. These come before transposes are moved.
