@@ -70,12 +70,14 @@ int64_t Reader::integer() const {
   return static_cast<int64_t>(read_varint(message_.bytes(), position));
 }
 
-float Reader::float32() const {
+uint32_t Reader::fixed32() const {
   expect(WireType::kFixed32);
-  float value = 0;
+  uint32_t value = 0;
   std::memcpy(&value, message_.bytes().data() + start_, sizeof value);
   return value;
 }
+
+float Reader::float32() const { return std::bit_cast<float>(fixed32()); }
 
 std::string Reader::text() const {
   expect(WireType::kBytes);

@@ -23,6 +23,7 @@ class Reader {
 
   /// Any varint: an integer, a bool or an enumerator.
   int64_t integer() const;
+  uint32_t fixed32() const;
   float float32() const;
   std::string text() const;
   /// Shares the message's storage.
