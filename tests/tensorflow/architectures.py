@@ -27,7 +27,7 @@ WORDS = 1000
 
 @dataclass(frozen=True)
 class Architecture:
-    """The inputs' names are in alphabetical order, so that a SavedModel takes them in the order of the other forms."""
+    """The inputs' names are in alphabetical order, which is the only one that all forms agree on."""
 
     build: Callable
     make_inputs: Callable[[np.random.Generator, int], list[np.ndarray]]
@@ -140,12 +140,12 @@ def export(library: str, name: str, folder: Path) -> None:
         np.savez(folder / f"batch-{batch}.npz", *inputs, output=call(model, inputs).numpy())
     model.save(folder / "model.keras")
     model.save(folder / "model.h5")
-    if library == "keras":
+    # Keras 2's own way traces every layer apart, which takes minutes in a large network.
+    if library == "tf_keras" and len(model.layers) < 100:
+        model.save(folder / "saved_model", save_format="tf")
+    else:
         with contextlib.redirect_stdout(io.StringIO()):
             model.export(folder / "saved_model")
-    else:
-        # Each layer's own traces take minutes in a large network, and serving uses none of them.
-        model.save(folder / "saved_model", save_format="tf", save_traces=len(model.layers) < 100)
     freeze(model, folder / "frozen.pb")
 
 

@@ -53,9 +53,7 @@ def disagreements(engine, arrays, expected, tolerance: float = TOLERANCE) -> dic
     }
 
 
-def check_model(model, folder: Path, *arrays, forms=FORMS, tolerance: float = TOLERANCE) -> None:
-    randomise(model)
-    expected = predict(model, arrays)
+def check_saved(model, folder: Path, arrays, expected, forms=FORMS, tolerance: float = TOLERANCE) -> None:
     assert all(np.isfinite(output).all() for output in expected)
     # What it takes to look into a failure without Keras.
     np.savez(folder / "example.npz", *arrays, **{f"output_{i}": output for i, output in enumerate(expected)})
@@ -63,6 +61,11 @@ def check_model(model, folder: Path, *arrays, forms=FORMS, tolerance: float = TO
         model.save(folder / f"model.{form}")
     for form in forms:
         assert disagreements(stretto.load(folder / f"model.{form}"), arrays, expected, tolerance) == {}, form
+
+
+def check_model(model, folder: Path, *arrays, **options) -> None:
+    randomise(model)
+    check_saved(model, folder, arrays, predict(model, arrays), **options)
 
 
 def check(keras, folder: Path, build, *arrays, free=(), **options) -> None:

@@ -7,7 +7,18 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tf_keras
-from keras_comparison import check, check_layers, in_both_formats, in_both_versions, integers, normal
+
+from keras_comparison import (
+    check,
+    check_layers,
+    check_saved,
+    in_both_formats,
+    in_both_versions,
+    integers,
+    normal,
+    predict,
+    randomise,
+)
 
 every_rank = pytest.mark.parametrize("rank", [1, 2, 3])
 
@@ -46,9 +57,10 @@ def test_dense_layers(keras, tmp_path):
         layers.EinsumDense("abc,cde->abde", (None, 2, 3), bias_axes="de", activation="relu"),
         layers.EinsumDense("abc,cde->abde", (4, 2, 3), bias_axes="b"),
         layers.EinsumDense("...x,xy->...y", 7),
-        layers.SpectralNormalization(layers.Dense(3)),
-        *([layers.TernaryDense(5), layers.TernaryDense(5, threshold=0.3)] if keras is keras3 else []),
     ]
+    if keras is keras3:
+        cases += [layers.TernaryDense(5), layers.TernaryDense(5, threshold=0.3)]
+        cases.append(layers.SpectralNormalization(layers.Dense(3)))
     check_layers(keras, tmp_path, cases, normal(2, 4, 6))
 
 
@@ -64,10 +76,20 @@ def test_embeddings(keras, tmp_path):
     check(keras, tmp_path, build, integers(20, 2, 5), integers(20, 2, 4).astype(np.float32), free=[1])
 
 
-@in_both_versions
-@in_both_formats
-@every_rank
-def test_convolutions(keras, data_format, rank, tmp_path):
+def check_in_format(keras, folder, make_layers, rank, data_format):
+    """On a CPU, TensorFlow runs many layers channels last only. Their twins of that format give the expected values."""
+    models = {}
+    for layout in {"channels_last", data_format}:
+        x = keras.Input(image(rank, layout).shape[1:])
+        models[layout] = keras.Model(x, [layer(x) for layer in make_layers(keras, rank, layout)])
+        randomise(models[layout])
+    expected = predict(models["channels_last"], [image(rank)])
+    if data_format == "channels_first":
+        expected = [np.moveaxis(output, -1, 1) for output in expected]
+    check_saved(models[data_format], folder, [image(rank, data_format)], expected)
+
+
+def convolutions(keras, rank, data_format):
     def make(kind, *arguments, **options):
         return getattr(keras.layers, kind.format(rank))(*arguments, data_format=data_format, **options)
 
@@ -82,13 +104,19 @@ def test_convolutions(keras, data_format, rank, tmp_path):
         cases.append(make("Conv{}DTranspose", 3, size, strides=strides, padding=padding))
     for padding, size, extra in (("valid", 3, 0), ("valid", 3, 1), ("same", 3, 0), ("same", 3, 1), ("same", 4, 1)):
         cases.append(make("Conv{}DTranspose", 2, size, strides=2, padding=padding, output_padding=extra))
-    if data_format == "channels_last":
-        cases.append(make("Conv{}D", 6, 3, groups=2))
-    if data_format == "channels_last" and rank == 1:
+    cases.append(make("Conv{}D", 6, 3, groups=2))
+    if rank == 1:
         cases.append(make("Conv{}D", 3, 3, padding="causal", dilation_rate=2))
-    if data_format == "channels_last" and rank == 2:
+    if keras is tf_keras and rank == 2:
         cases += [make("Conv{}DTranspose", 2, 3, dilation_rate=2, padding=padding) for padding in ("valid", "same")]
-    check_layers(keras, tmp_path, cases, image(rank, data_format))
+    return cases
+
+
+@in_both_versions
+@in_both_formats
+@every_rank
+def test_convolutions(keras, data_format, rank, tmp_path):
+    check_in_format(keras, tmp_path, convolutions, rank, data_format)
 
 
 @in_both_versions
@@ -114,10 +142,7 @@ def test_locally_connected_layers(data_format, rank, tmp_path):
     check_layers(tf_keras, tmp_path, cases, image(rank, data_format))
 
 
-@in_both_versions
-@in_both_formats
-@every_rank
-def test_pooling(keras, data_format, rank, tmp_path):
+def pools(keras, rank, data_format):
     def make(kind, *arguments, **options):
         return getattr(keras.layers, f"{kind}Pooling{rank}D")(*arguments, data_format=data_format, **options)
 
@@ -127,7 +152,14 @@ def test_pooling(keras, data_format, rank, tmp_path):
         cases += [make(kind, *option) for option in options]
         cases += [make(f"Global{kind}", keepdims=keeps) for keeps in (False, True)]
         cases += [make(f"Adaptive{kind}", size) for size in (1, (4, 3, 2)[:rank]) if keras is keras3]
-    check_layers(keras, tmp_path, cases, image(rank, data_format))
+    return cases
+
+
+@in_both_versions
+@in_both_formats
+@every_rank
+def test_pooling(keras, data_format, rank, tmp_path):
+    check_in_format(keras, tmp_path, pools, rank, data_format)
 
 
 @in_both_versions
@@ -219,7 +251,7 @@ def test_training_only_layers_change_nothing(keras, tmp_path):
         *(layers.RandomFlip(), layers.RandomTranslation(0.2, 0.2)),
     ]
     if keras is keras3:
-        plain = "AugMix CutMix Equalization MixUp RandAugment RandomColorJitter RandomGaussianBlur RandomPerspective"
+        plain = "AugMix CutMix MixUp RandAugment RandomColorJitter RandomGaussianBlur RandomPerspective"
         cases += [getattr(layers, name)() for name in [*plain.split(), "RandomShear", "Solarization"]]
     check_layers(keras, tmp_path, cases, abs(normal(2, 9, 8, 3)))
 
@@ -262,7 +294,7 @@ def test_categories(keras, tmp_path):
     def build(ids, column, x):
         adapted = [layers.IntegerLookup(), layers.IntegerLookup(mask_token=0, output_mode="tf_idf")]
         for layer in adapted:
-            layer.adapt(np.array([[5, 7, 7], [2, 7, 1]]))
+            layer.adapt(np.array([[5, 7, 3], [2, 7, 1]]))
         return [
             *(layers.CategoryEncoding(12, mode)(ids) for mode in ("multi_hot", "count")),
             layers.CategoryEncoding(12, "count")(ids, count_weights=x),

@@ -4,9 +4,9 @@ import keras as keras3
 import numpy as np
 import pytest
 import tf_keras
-from keras_comparison import FORMS, check, check_model, disagreements, in_both_versions, normal, predict, randomise
 
 import stretto
+from keras_comparison import FORMS, check, check_model, disagreements, in_both_versions, normal, predict, randomise
 
 X = normal(2, 4)
 

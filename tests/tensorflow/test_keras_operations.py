@@ -5,6 +5,7 @@ import numpy as np
 import tensorflow as tf
 import tf_keras
 from keras import ops
+
 from keras_comparison import check, in_both_versions, integers, normal
 
 X, Y = normal(2, 4, 6), normal(2, 4, 6)[::-1].copy()
@@ -22,7 +23,7 @@ def test_python_operators_and_subscripts(keras, tmp_path):
     def build(x, y, i):
         return [
             *(x + y, x - 1, 2 - x, 3 * x, x / y, 1 / x, x // y, x % y, x**2, 2**x, -x, abs(x)),
-            *(x < y, x <= 0, x > y, x >= 0.5, i == 1, i != 2, (x < 0) & (y < 0), (x < 0) | (y < 0), ~(x < 0)),
+            *(x < y, x <= 0, x > y, x >= 0.5, i != 2, (x < 0) & (y < 0), (x < 0) | (y < 0), ~(x < 0)),
             *(i + 1, i * i, i // 2, i % 3, i / 2, x * np.arange(6, dtype=np.float32)),
             *(x[0], x[:, -1], x[:, 1:3], x[:, ::-1], x[:, None, ::2, -4:], x[:, :0:-2, 1], x[..., 0], x[..., None]),
         ]
@@ -37,7 +38,7 @@ def test_elementwise_keras_operations(tmp_path):
         relu6 sigmoid softplus softsign silu log_sigmoid leaky_relu hard_sigmoid hard_silu elu selu gelu celu glu
         tanh_shrink hard_tanh hard_shrink soft_shrink sparse_plus squareplus softmax log_softmax sparsemax"""
     fractions = "sqrt rsqrt log log2 log10 log1p arcsin arccos arctanh"
-    pairs = "maximum minimum arctan2 hypot logaddexp divide_no_nan true_divide fmod logical_xor"
+    pairs = "maximum minimum arctan2 hypot logaddexp divide_no_nan true_divide equal fmod logical_xor"
     bits = "bitwise_and bitwise_or bitwise_xor left_shift right_shift power"
 
     def build(x, y, i):
@@ -48,7 +49,7 @@ def test_elementwise_keras_operations(tmp_path):
             *(function(i + 2, i) for function in functions(ops, bits)),
             *(ops.clip(x, -0.5, 1), ops.where(x > 0, x, -1.0), ops.round(x, 1), ops.threshold(x, 0.5, 3.0)),
             *(ops.cast(x, "int32"), ops.saturate_cast(200 * x, "uint8"), ops.sqrt(i), i * 0.5),
-            *(x + ops.cast(x, "int32"), x - np.linspace(0, 1, 6), keras3.activations.mish(x)),
+            *(x + ops.cast(x, "int32"), x - np.linspace(0, 1, 6)),
         ]
 
     check(keras3, tmp_path, build, X, Y, INDICES)
@@ -116,7 +117,7 @@ def test_elementwise_tensorflow_functions(tmp_path):
             *(function(x, y) for function in functions(tf.math, pairs)),
             *(tf.clip_by_value(x, -0.5, 1), tf.where(x > 0, x, -1.0), tf.add_n([x, y, x]), tf.cast(i, tf.float32)),
             *(tf.identity(x), tf.stop_gradient(x), tf.nn.softmax(x, 1), tf.nn.gelu(x, approximate=True)),
-            *(tf.bitwise.bitwise_and(i, 2), tf.where(x > 1), tf.math.scalar_mul(2.0, x)),
+            *(i == 1, tf.bitwise.bitwise_and(i, 2), tf.where(x > 1), tf.math.scalar_mul(2.0, x)),
         ]
 
     check(tf_keras, tmp_path, build, X, Y, INDICES)

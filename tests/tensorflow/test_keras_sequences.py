@@ -6,6 +6,8 @@ import keras as keras3
 import numpy as np
 import pytest
 import tf_keras
+
+import stretto
 from keras_comparison import (
     FORMS,
     check,
@@ -17,8 +19,6 @@ from keras_comparison import (
     predict,
     randomise,
 )
-
-import stretto
 
 every_cell = pytest.mark.parametrize("kind", ["SimpleRNN", "GRU", "LSTM"])
 
@@ -185,7 +185,7 @@ def test_multi_head_attention(keras, tmp_path):
             grouped = keras.layers.GroupQueryAttention
             outputs += [
                 attention(2, 3, use_gate=True, sliding_window=2)(q, q),
-                grouped(3, 4, 2)(q, v, k, attention_mask=allowed),
+                grouped(3, 4, 2)(q, keras.layers.Dense(4)(v), k, attention_mask=allowed),
                 grouped(3, 4, 1, use_gate=True)(x, x, use_causal_mask=True, return_attention_scores=True),
             ]
         return outputs

@@ -30,6 +30,7 @@ Item read_constants(const Item& nest) {
   return nest.mapped([](const Item& item) -> std::optional<Item> {
     const Item& kind = item["class_name"];
     const Item& config = item["config"];
+    if (item["type"] == "ndarray") return item["value"];  // So Keras 2.2.0 wrote the bound of a ReLU.
     if (kind == "__keras_tensor__") return to_reference(config["keras_history"]);
     if (kind == "__numpy__" || kind == "__tensor__") {
       // Strings stay a list, for whoever needs them to refuse.

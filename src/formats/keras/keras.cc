@@ -204,7 +204,7 @@ class KerasModel : public Model {
 
   /// The type of a layer's output, by importing what leads up to it.
   Port inferred_port(const End& end) {
-    const Port unknown{end.name, DType::kF32, std::nullopt, false};
+    Port unknown{end.name, DType::kF32, std::nullopt, false};
     try {
       const Network upstream = cut(*model_, {}, {end.name});
       prepare(upstream);

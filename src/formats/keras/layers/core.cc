@@ -113,7 +113,7 @@ constexpr auto kLayers = std::to_array<Definition>({
        return b.cast(random_in_training(b, call).at(0).value, call.dtype());
      },
      "inputs ..."},
-    {"CustomScaleLayer", scaled_sum, "inputs scale"},
+    {"CustomScaleLayer Custom>CustomScaleLayer", scaled_sum, "inputs scale"},
     {"LayerScale", layer_scale, "inputs projection_dim init_values", kDropsMask,
      [](const Item&) { return WeightNames{{"gamma"}}; }},
 });
