@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "ir/text.h"
 #include "ir/verifier.h"
+#include "passes/precision.h"
 #include "passes/rules/families.h"
 
 namespace stretto {
@@ -67,8 +68,12 @@ class Optimizer {
 
   RewriteCounts run() && {
     dump("start");
-    if (is_disabled("all")) return {};
-    for (const Stages& phase : phases()) optimize(phase, whole_);
+    for (const Stages& phase : phases()) {
+      if (!is_disabled("all")) optimize(phase, whole_);
+    }
+    // The precision is an option of its own, so it holds with every rule switched off.
+    const Rule narrow("narrow-precision", [&](Graph& graph) { return passes::narrow_precision(graph, options_.precision); });
+    optimize({{narrow}}, whole_);
     return std::move(counts_);
   }
 

@@ -56,9 +56,10 @@ struct Setting {
 std::vector<Setting> make_settings() {
   std::vector<Setting> settings;
   const char* only = std::getenv("STRETTO_TEST_BACKEND");  // NOLINT(concurrency-mt-unsafe)
-  if (only != nullptr) make_backends({only});              // Says why, if it cannot be used.
-  for (const BackendChoice& choice : backend_choices()) {
-    if (only != nullptr && choice.name != only) continue;
+  const std::string family(only != nullptr ? make_backends({only})[0]->name() : "");
+  for (BackendChoice choice : backend_choices()) {
+    if (only != nullptr && choice.name != family) continue;
+    if (only != nullptr) choice.name = only;
     if (make_backends(choice)[0]->device()) {
       settings.push_back({choice, 1, choice.instruction_set.empty(), true});
       continue;
