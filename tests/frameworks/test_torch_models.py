@@ -10,12 +10,12 @@ import torch
 import transformers
 from torch import nn
 from torch.export import Dim
-from torchscript import TOLERANCE, assert_agrees, saved, script, trace
 from torchvision import models
 
 import stretto
 from bench.export import randomise_offsets
 from bench.suite import relative_error
+from torchscript import TOLERANCE, assert_agrees, saved, script, trace
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -53,6 +53,9 @@ def with_live_signal(model: nn.Module, example) -> nn.Module:
     for module in model.modules():
         if isinstance(module, nn.Conv2d | nn.Linear):
             nn.init.kaiming_uniform_(module.weight, nonlinearity="linear")
+        # At full strength, fifty random residual layers amplify float32's own rounding up to the tolerance.
+        if isinstance(module, models.resnet.Bottleneck):
+            module.bn3.weight.fill_(0.25)
     randomise_offsets(model)
     for module in model.modules():
         if isinstance(module, nn.BatchNorm2d):

@@ -13,6 +13,9 @@ namespace {
 
 using Side = OpenBranch::Side;
 
+// Assuming what data decides means evaluating all that leads to it, for every input. Past this, that takes minutes.
+constexpr int64_t kMaxReplayedWork = 256;
+
 SymbolSet symbols_in(const Shape& sizes) {
   SymbolSet symbols;
   for (const Dim& size : sizes) size.collect_symbols(symbols);
@@ -28,6 +31,23 @@ std::optional<Dim> formula_of(const Value* condition, const Graph& model) {
     for (const std::string& symbol : symbols_in(input->shape())) symbols.erase(symbol);
   }
   return symbols.empty() ? std::optional(formula->at(0)) : std::nullopt;
+}
+
+/// The value that a condition on sizes has where nothing is empty, if it seems to ask only that.
+std::optional<bool> value_unless_empty(const Value* condition) {
+  const std::optional<Shape> formula = known_sizes(condition);
+  if (!formula) return std::nullopt;
+  const auto holds_at = [&](int64_t size) {
+    Bindings bindings;
+    for (const std::string& symbol : symbols_in(*formula)) bindings[symbol] = size;
+    return formula->at(0).evaluate(bindings) != 0;
+  };
+  try {
+    const bool usual = holds_at(4);
+    if (holds_at(0) != usual && holds_at(64) == usual && holds_at(1024) == usual) return usual;
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it divides by a size, so it asks something else.
+  }
+  return std::nullopt;
 }
 
 /// One side, built in a graph of its own. Which values leave it is known only after the other side.
@@ -207,6 +227,12 @@ std::variant<Items, bool> GraphMachine::branch(const OpenBranch& open) {
       return build_both(*this, condition, open);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::kUnsupported) throw;
+    }
+    if (const auto usual = !formula && work() > kMaxReplayedWork ? value_unless_empty(condition) : std::nullopt) {
+      const Error refusal =
+          unsupported("a tensor is empty, and for that the model changes a rank, which is not supported");
+      add_check(builder(), condition, *usual, std::make_exception_ptr(refusal));
+      return *usual;
     }
   }
   return builder().assume_constant(condition, "the choice of a branch").to_vector<int64_t>().at(0) != 0;

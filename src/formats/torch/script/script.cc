@@ -135,7 +135,11 @@ Item take_input(GraphMachine& m, const Input& input, Value* value) {
   if (is_float(value->dtype()) && !is_float(input.dtype)) {
     throw bad_input("input {}: expected {}, got {}", quote(input.name), name(input.dtype), name(value->dtype()));
   }
-  value = m.builder().cast(m.take_numbers(value), input.dtype);
+  Builder& b = m.builder();
+  // A list of ints is nearly always a shape or axes, in which the sign of each matters.
+  const bool is_shape = input.kind == Input::Kind::kNumbers && input.dtype == DType::kI64;
+  value =
+      b.cast(is_shape ? b.constant(b.assume_constant(value, quote(input.name))) : m.take_numbers(value), input.dtype);
   return input.kind == Input::Kind::kNumber ? make_number(m.memory(), value)
                                             : m.call("prim::tolist", {m.memory().create(value)});
 }

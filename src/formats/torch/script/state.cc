@@ -40,13 +40,24 @@ Value* read_leaf(GraphMachine& m, const Item& leaf, const std::string& name) {
   }
 }
 
+/// The storages of the tensors in one part of the state, before and after a run.
+struct Holdings {
+  std::vector<StorageRef> before;
+  std::vector<StorageRef> after;
+};
+
 /// Variables have elements of their own, so a write to one cannot reach another.
-void check_sharing(const std::vector<StorageRef>& before, const std::vector<StorageRef>& after, const Memory& run) {
+void check_sharing(const std::vector<Holdings>& parts, const Memory& run) {
+  std::multiset<StorageRef> kept;
+  for (const Holdings& part : parts) kept.insert(part.after.begin(), part.after.end());
+  const auto is_shared = [&](const StorageRef& storage) { return kept.count(storage) > 1; };
   for (const StorageRef& storage : run.written()) {
-    if (std::ranges::count(before, storage) == 0) throw unsupported("the model changes one of its weights in place");
-  }
-  if (!run.written().empty() && std::set(after.begin(), after.end()).size() != after.size()) {
-    throw unsupported("the model keeps one tensor in two attributes, and changes its attributes in place");
+    const auto holds_it = [&](const Holdings& part) { return std::ranges::count(part.before, storage) > 0; };
+    const auto owner = std::ranges::find_if(parts, holds_it);
+    if (owner == parts.end()) throw unsupported("the model changes one of its weights in place");
+    if (std::ranges::any_of(owner->after, is_shared)) {
+      throw unsupported("the model changes in place a tensor that it keeps in two attributes");
+    }
   }
 }
 
@@ -104,11 +115,12 @@ Values State::thread_through(GraphMachine& m, const Values& values, const std::f
   Builder& b = m.builder();
   auto next = values.begin();
   Items written;
-  std::vector<StorageRef> before;
+  std::vector<Holdings> holdings(holders_.size());
   for (const Pickled* weight : weights_) {
-    before.push_back(written.emplace_back(m.replace_weight(*weight, *next++)).as<TensorRef>()->storage());
+    const TensorRef tensor = m.replace_weight(*weight, *next++);
+    written.emplace_back(tensor);
+    holdings.push_back({{tensor.storage()}, {tensor.storage()}});
   }
-  std::vector<StorageRef> after = before;
 
   Module module(m, archive_);
   for (const Holder& holder : holders_) {
@@ -119,7 +131,7 @@ Values State::thread_through(GraphMachine& m, const Values& values, const std::f
               unflatten(module, layout, [&](std::optional<DType> number) -> Item {
                 if (number) return make_number(m.memory(), m.take_numbers(*leaf++));
                 TensorRef tensor = m.memory().create(*leaf++);
-                before.push_back(tensor.storage());
+                holdings[&holder - holders_.data()].before.push_back(tensor.storage());
                 return tensor;
               }));
   }
@@ -146,11 +158,12 @@ Values State::thread_through(GraphMachine& m, const Values& values, const std::f
     if (!holder.fixed_layout) results.push_back(b.constant(layout_tensor(last.layout)));
     for (const Item& leaf : last.leaves) {
       results.push_back(read_leaf(m, leaf, holder.name));
-      if (const auto* tensor = leaf.as<TensorRef>()) after.push_back(tensor->storage());
+      if (const auto* tensor = leaf.as<TensorRef>())
+        holdings[&holder - holders_.data()].after.push_back(tensor->storage());
     }
     results.insert(results.end(), holder.capacity - last.leaves.size(), b.constant(nothing()));
   }
-  check_sharing(before, after, memory);
+  check_sharing(holdings, memory);
   return results;
 }
 

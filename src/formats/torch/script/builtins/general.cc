@@ -111,6 +111,7 @@ constexpr auto kGeneral = std::to_array<Builtin>({
     {"aten::device", 1, device},
     {"aten::dict", 0, make_dict},
     {"aten::divmod", 2, divmod},
+    {"aten::list_with_default", 1, first},
     {"aten::set_grad_enabled", 1, nothing},
     {"aten::Size", 1, first},
     {"aten::str", 1, to_text},

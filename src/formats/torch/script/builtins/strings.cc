@@ -87,15 +87,15 @@ Item format(Machine& m, const Items& in) {
 
 Item percent_format(Machine& m, const Items& in) {
   const std::string pattern = text(m, in[0]);
-  Items arguments = in;
+  Items arguments = in.size() == 2 && in[1].is<Tuple>() ? elements(m, in[1]) : Items(in.begin() + 1, in.end());
   std::string fields;
-  for (size_t i = 0, next = 1; i < pattern.size(); ++i) {
+  for (size_t i = 0, next = 0; i < pattern.size(); ++i) {
     if (pattern[i] != '%' || pattern[++i] == '%') {
       fields += pattern[i];
       continue;
     }
     fields += "{}";
-    if (next == in.size()) break;
+    if (next == arguments.size()) break;
     Item& argument = arguments[next++];
     if (const auto* real = argument.as<double>(); real != nullptr && pattern[i] != 's') {
       argument = pattern[i] == 'f'   ? Item(fmt::format("{:f}", *real))
@@ -103,7 +103,7 @@ Item percent_format(Machine& m, const Items& in) {
                                      : m.call("aten::Int", {*real});
     }
   }
-  arguments[0] = fields;
+  arguments.insert(arguments.begin(), fields);
   return format(m, arguments);
 }
 
@@ -113,10 +113,6 @@ Item join(Machine& m, const Items& in) {
   Writer writer(m);
   writer.write_all(elements(m, in[1]), "", text(m, in[0]), "");
   return std::move(writer).finish();
-}
-
-Item repeat(Machine& m, const Items& in) {
-  return join(m, {std::string(), m.call("aten::mul", {make_list({in[0]}), in[1]})});
 }
 
 Item characters(Machine& m, const Items& in) {
@@ -243,7 +239,6 @@ constexpr auto kStrings = std::to_array<Builtin>({
     {"aten::lower", 1, change_case<'A', 'a'>},
     {"aten::lstrip", 1, strip<true, false>},
     {"aten::lt", 2, compare<std::less<>>},
-    {"aten::mul", 2, repeat},
     {"aten::ne", 2, not_equal},
     {"aten::ord", 1, code_of},
     {"aten::percentFormat", 1, percent_format},
