@@ -45,7 +45,7 @@ std::vector<Stages> make_phases() {
   const Stages improvement{
       {fuse_recurrent_loop(), remove_dead_nodes()},
       {widen_halves()},
-      join({tidy, {fuse_attention()}, direction_rules(), {remove_dead_nodes()}}),
+      join({tidy, score_rules(), {fuse_attention()}, direction_rules(), {remove_dead_nodes()}}),
       tidy_and_merge,
       key_value_rules(),
       join({tidy_and_merge, layout_rules()}),

@@ -39,8 +39,9 @@ Rule read_last_state() {
             const Node& layer = *m[y]->producer();
             const auto& taken = m.op<op::Slice>(last);
             const Dim& length = m[y]->size(0);
+            const bool takes_last = taken.starts[0] == length - 1 || taken.starts[0] == max(length - 1, 0);
             if (m[steps]->shape() != Shape{length, m[y]->size(1), m[y]->size(3)} || !slices_only(taken, m[steps], 0) ||
-                taken.starts[0] + taken.sizes[0] != length || taken.steps[0] != 1) {
+                !takes_last || taken.steps[0] != 1) {
               return nullptr;
             }
             // An empty sequence has no last step, and the zeros that then stand in for it must be the first state.

@@ -27,6 +27,8 @@ Rules moment_rules();
 Rule fuse_recurrent_loop();
 /// Lets recurrent layers keep their last step, and run backwards or in both directions.
 Rules direction_rules();
+/// Brings the scores and weights of attention into the form that the next rule knows.
+Rules score_rules();
 /// Recognises attention.
 Rule fuse_attention();
 /// Lets attention read keys and values as the graph has them. These come before transposes are moved.

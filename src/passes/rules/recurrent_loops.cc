@@ -43,10 +43,14 @@ class LoopView {
     if (gather == nullptr || gather->axis != 0) return nullptr;
     const Value* index = element->producer()->input(1);
     if (made_by<op::Cast>(index) != nullptr) index = index->producer()->input(0);
-    const auto argument = std::ranges::find(body_.inputs(), element->producer()->input(0));
-    const size_t place = argument - body_.inputs().begin();
-    if (index != body_.inputs()[0] || argument == body_.inputs().end() || place <= carried()) return nullptr;
-    return node_.input(place + 1)->size(0) == steps() ? node_.input(place + 1) : nullptr;
+    Value* sequence = outside(element->producer()->input(0));
+    return index == body_.inputs()[0] && sequence != nullptr && sequence->size(0) == steps() ? sequence : nullptr;
+  }
+
+  /// The value outside the loop, if this one is an argument that the loop does not change.
+  Value* outside(const Value* value) const {
+    const size_t place = std::ranges::find(body_.inputs(), value) - body_.inputs().begin();
+    return place > carried() ? node_.input(place + 1) : nullptr;
   }
 
  private:
@@ -111,7 +115,9 @@ bool can_give(const LoopView& loop, const Layer& layer, size_t output) {
   if (output < loop.carried()) return std::ranges::count(layer.states, output) > 0;
   const Masked item = unmask(loop, loop.next(output));
   if (item.fresh != layer.step.fresh || item.mask != layer.step.mask) return false;
-  if (item.mask == nullptr || is_zero(item.otherwise)) return true;
+  if (item.mask == nullptr) return true;
+  const Value* fixed = loop.outside(item.otherwise);
+  if (is_zero(fixed != nullptr ? fixed : item.otherwise)) return true;
   const std::optional<size_t> previous = loop.place_of(item.otherwise);
   return previous && loop.next(*previous) == loop.next(output) && item.otherwise->type() == item.fresh->type();
 }
