@@ -157,9 +157,11 @@ void define_engine(nb::module_& module) {
       .def("device", [](const DeviceTensor& self) { return self.tensor.device(); })
       .def("to_host",
            [](const DeviceTensor& self) { return to_array(without_gil([&] { return self.tensor.to_host(); })); })
-      .def("to_dlpack", [](const DeviceTensor& self, int type, int id) { return to_dlpack(self.tensor, type, id); });
+      .def("to_dlpack", [](const DeviceTensor& self, nb::handle owner, int type, int id) {
+        return to_dlpack(self.tensor, owner, type, id);
+      });
 
-  nb::class_<Engine>(module, "Engine")
+  nb::class_<Engine>(module, "Engine", nb::is_weak_referenceable())
       .def("inputs", [](const Engine& self) { return describe(without_gil([&] { return self.inputs(); })); })
       .def("outputs", [](const Engine& self) { return describe(without_gil([&] { return self.outputs(); })); })
       .def("metadata", metadata)

@@ -32,10 +32,7 @@ DType from_dlpack_type(nb::dlpack::dtype type) {
 }
 
 template <class Framework>
-nb::object share(const Tensor& tensor, DType as, int device_type, int device_id) {
-  auto kept = std::make_unique<Tensor>(tensor);
-  const nb::capsule owner(kept.get(), [](void* pointer) noexcept { delete static_cast<Tensor*>(pointer); });
-  std::ignore = kept.release();
+nb::object share(const Tensor& tensor, nb::handle owner, DType as, int device_type, int device_id) {
   const Shape shape = tensor.shape();
   const std::vector<size_t> sizes(shape.begin(), shape.end());
   nb::ndarray<Framework> array(tensor.data(), sizes.size(), sizes.data(), owner, nullptr, dlpack_type(as), device_type,
@@ -77,8 +74,12 @@ Tensor Buffers::wrap(nb::handle coded_array) {
 }
 
 nb::object to_array(const Tensor& tensor) {
+  auto kept = std::make_unique<Tensor>(tensor);
+  const nb::capsule owner(kept.get(), [](void* pointer) noexcept { delete static_cast<Tensor*>(pointer); });
+  std::ignore = kept.release();
   const DType storage = tensor.dtype() == DType::kBFloat16 ? DType::kUInt16 : tensor.dtype();
-  return nb::make_tuple(static_cast<int>(tensor.dtype()), share<nb::numpy>(tensor, storage, nb::device::cpu::value, 0));
+  return nb::make_tuple(static_cast<int>(tensor.dtype()),
+                        share<nb::numpy>(tensor, owner, storage, nb::device::cpu::value, 0));
 }
 
 DeviceTensor from_dlpack(const Engine& engine, nb::handle capsule) {
@@ -91,8 +92,8 @@ DeviceTensor from_dlpack(const Engine& engine, nb::handle capsule) {
   return {engine.wrap_device(from_dlpack_type(array.dtype()), shape, array.data()), array};
 }
 
-nb::object to_dlpack(const Tensor& tensor, int device_type, int device_id) {
-  return share<nb::array_api>(tensor, tensor.dtype(), device_type, device_id);
+nb::object to_dlpack(const Tensor& tensor, nb::handle owner, int device_type, int device_id) {
+  return share<nb::array_api>(tensor, owner, tensor.dtype(), device_type, device_id);
 }
 
 }  // namespace stretto::python

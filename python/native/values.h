@@ -39,7 +39,7 @@ struct DeviceTensor {
 
 // Takes over a DLPack capsule whose memory lies on the engine's device.
 DeviceTensor from_dlpack(const Engine& engine, nb::handle capsule);
-// An object with __dlpack__, which shares the tensor's memory and keeps it alive.
-nb::object to_dlpack(const Tensor& tensor, int device_type, int device_id);
+// An object with __dlpack__, which shares the tensor's memory and keeps `owner` alive.
+nb::object to_dlpack(const Tensor& tensor, nb::handle owner, int device_type, int device_id);
 
 }  // namespace stretto::python

@@ -1,5 +1,6 @@
 """Arrays in a device's memory, and their exchange with other libraries through DLPack."""
 
+import weakref
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
@@ -18,10 +19,31 @@ _DEVICE_TYPES = {"cuda": _CUDA, "opencl": _EXTENSION}
 # CU_STREAM_LEGACY. DLPack forbids 0, which may mean either of CUDA's default streams.
 _DEFAULT_STREAM = 1
 
+_cuda_engines: set[weakref.ref[_native.Engine]] = set()
+
 
 def devices() -> dict[str, str]:
     """Each usable device's description, by a name such as "cuda:1" that also serves as a back end's."""
     return _native.devices()
+
+
+def register(engine: _native.Engine) -> None:
+    if engine.device().startswith("cuda"):
+        _cuda_engines.add(weakref.ref(engine, _cuda_engines.discard))
+
+
+class _Loan:
+    """Holds a tensor for another library, which may let go of it while its kernels that read it are still queued."""
+
+    def __init__(self, tensor: _native.DeviceTensor) -> None:
+        self._tensor = tensor
+
+    def __del__(self) -> None:
+        # Any engine on the device may be handed this memory next. Where there is none, nothing need wait.
+        for reference in _cuda_engines.copy():
+            if (engine := reference()) and engine.device() == self._tensor.device():
+                engine.wait_for_stream(_DEFAULT_STREAM)
+                return
 
 
 class DeviceArray:
@@ -65,7 +87,7 @@ class DeviceArray:
         """No work is pending on the array, so the consumer's stream has nothing to wait for."""
         if dl_device == (_CPU, 0) and copy is not False:
             return self.numpy().__dlpack__(max_version=max_version)
-        shared = self._tensor.to_dlpack(*self.__dlpack_device__())
+        shared = self._tensor.to_dlpack(_Loan(self._tensor), *self.__dlpack_device__())
         return shared.__dlpack__(max_version=max_version, dl_device=dl_device, copy=copy)
 
     def __repr__(self) -> str:

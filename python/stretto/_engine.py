@@ -11,7 +11,7 @@ import numpy as np
 
 from stretto import _native
 from stretto._arrays import dtype_of, from_native, to_native
-from stretto._devices import DeviceArray, Value, to_values
+from stretto._devices import DeviceArray, Value, register, to_values
 from stretto._errors import BadInputError, InvalidArgumentError
 
 Inputs: TypeAlias = Mapping[str, object]
@@ -55,6 +55,7 @@ class Engine:
         self._inputs = _to_ports(native.inputs())
         self._output_names = [name for name, *_ in native.outputs()]
         self._expected = {p.name: (_dtype_for_numbers(p), f'input "{p.name}"') for p in self._inputs}
+        register(native)
         self._warn()
 
     @property

@@ -26,10 +26,21 @@ def to_input(tensor: torch.Tensor, device: str | None) -> object:
     return tensor.detach().contiguous() if str(tensor.device) == device else to_numpy(tensor)
 
 
+def _from_device(array: object) -> torch.Tensor:
+    """Memory that Stretto has lent may be reused once the default stream is done with it, so others get a copy."""
+    shared = torch.from_dlpack(array)
+    stream = torch.cuda.current_stream(shared.device)
+    if stream == torch.cuda.default_stream(shared.device):
+        return shared
+    copy = shared.clone()
+    stream.synchronize()
+    return copy
+
+
 def to_torch(array: Any) -> torch.Tensor:
     """From a NumPy array or a DeviceArray."""
     if not isinstance(array, np.ndarray):
-        return torch.from_dlpack(array)
+        return _from_device(array)
     if array.dtype.kind == "V":  # NumPy's kind for a type that another package has added
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(array)
