@@ -79,9 +79,10 @@ class _CompiledGraph:
             return known[1]
 
 
-def _is_weight(node: fx.Node, example: object) -> bool:
+def _is_weight(node: fx.Node, example: Any) -> bool:
     """Whether the input is a module's parameter or buffer, and one that the graph only reads."""
-    is_buffer = "_dynamo_static_input_type" in node.meta.get("tensor_dict", {})
+    # PyTorch counts no writes to a tensor made in inference mode, such as a cache that other code fills.
+    is_buffer = "_dynamo_static_input_type" in node.meta.get("tensor_dict", {}) and not example.is_inference()
     return (isinstance(example, torch.nn.Parameter) or is_buffer) and not is_assigned(node)
 
 

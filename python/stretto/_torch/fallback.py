@@ -3,7 +3,7 @@
 import importlib
 import json
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -84,6 +84,22 @@ def _find(name: str) -> Any:
     return operator
 
 
+def _refuse_lost_writes(name: str, operator: Any, positional: int, keywords: Collection[str]) -> None:
+    """The operator gets copies. Only what `name_` does to its first argument comes back, as its result."""
+    overloads = (
+        [operator]
+        if isinstance(operator, torch._ops.OpOverload)
+        else [getattr(operator, overload) for overload in operator.overloads()]
+    )
+    for schema in (overload._schema for overload in overloads):
+        for index, argument in enumerate(schema.arguments):
+            is_given = argument.name in keywords or (index < positional and not argument.kwarg_only)
+            is_written = argument.alias_info is not None and argument.alias_info.is_write
+            comes_back = index == 0 and schema.name.endswith("_") and len(schema.returns) == 1
+            if is_given and is_written and not comes_back and "Tensor" in str(argument.type):
+                raise UnsupportedError(f'{name} writes into its argument "{argument.name}", which a fallback cannot do')
+
+
 def _decode(value: Any, tensors: Sequence[torch.Tensor]) -> Any:
     match value:
         case list():
@@ -105,9 +121,11 @@ def _call(name: str, arguments: str, tensors: Sequence[torch.Tensor]) -> list[to
     """The results, flattened. A number becomes a 0-d tensor, and None an empty one."""
     encoded = json.loads(arguments)
     keywords = {key: _decode(value, tensors) for key, value in encoded.get("kwargs", {}).items()}
+    operator = _find(name)
+    _refuse_lost_writes(name, operator, len(encoded["args"]), keywords)
     # The caller's autocast would change the types that the graph was built for.
     with torch.autocast("cpu", enabled=False):
-        results = _find(name)(*_decode(encoded["args"], tensors), **keywords)
+        results = operator(*_decode(encoded["args"], tensors), **keywords)
     return [
         torch.empty(0) if leaf is None else torch.as_tensor(leaf, dtype=torch.float64 if type(leaf) is float else None)
         for leaf in tree_leaves(results)
