@@ -19,7 +19,9 @@ DEMO := examples/demo
 # $(call configure,FOLDER,OPTIONS), $(call compile,FOLDER[,TARGET]) and $(call emulate,CPU)
 configure = cmake -S . -B $(1) -G Ninja --log-level=WARNING -DSTRETTO_WERROR=$(WERROR) $(2)
 compile = cmake --build $(1) --parallel $(JOBS) $(if $(2),--target $(2))
-emulate = ls $(BUILD)/tests/*_test | xargs -t -P $(JOBS) -I {} qemu-x86_64 -cpu $(1) {} --gtest_brief=1
+# NVIDIA's libraries and compiler are not ours to check, and would take very long.
+emulate = ls $(BUILD)/tests/*_test | grep -v -e /cuda_test -e /nvrtc_test | \
+  xargs -t -P $(JOBS) -I {} qemu-x86_64 -cpu $(1) {} --gtest_brief=1
 
 .DEFAULT_GOAL := build
 .DELETE_ON_ERROR:

@@ -28,7 +28,7 @@ constexpr std::array kSignatures{
     Signature{0, "\177ELF", "a program or a shared library"},
     Signature{0, "\x1f\x8b", "a gzip archive, which must be unpacked first"},
     Signature{257, "ustar", "a tar archive, which must be unpacked first"},
-    Signature{0, "\x89HDF\r\n", "an HDF5 file, such as Keras writes"},
+    Signature{0, "PK\x03\x04", "a zip archive"},
     Signature{0, "GGUF", "a GGUF file, which holds weights but no graph"},
     Signature{4, "TFL3", "a TensorFlow Lite model"},
     Signature{4, "ORTM", "a model in ONNX Runtime's private format"},
@@ -64,11 +64,6 @@ bool is_html(std::string_view head) {
 std::string_view identify(std::string_view head) {
   for (const Signature& signature : kSignatures) {
     if (has_at(head, signature.offset, signature.magic)) return signature.what;
-  }
-  if (head.starts_with("PK\x03\x04")) {
-    return head.find("data.pkl") != std::string_view::npos
-               ? "a PyTorch checkpoint (a zip archive written by torch.save)"
-               : "a zip archive";
   }
   return is_text(head) ? "text" : "";
 }
