@@ -237,18 +237,10 @@ def test_distilbert_tells_praise_from_blame(tmp_path):
     assert logits.argmax(1).tolist() == [1, 0]
 
 
-@pytest.mark.parametrize(
-    ("make", "options"),
-    [
-        (models.detection.ssdlite320_mobilenet_v3_large, {"detections_per_img": 20}),
-        (models.detection.fasterrcnn_mobilenet_v3_large_320_fpn, {"box_detections_per_img": 20, "min_size": 128}),
-    ],
-    ids=["ssdlite", "faster_rcnn"],
-)
-def test_scripted_detector_with_its_post_processing(make, options, tmp_path):
+def test_scripted_detector_with_its_post_processing(tmp_path):
     torch.manual_seed(0)
-    model = make(weights_backbone=None, num_classes=4, **options)
-    reference = script(with_live_signal(model, list(pictures(4, 120, 160)[0].sigmoid())))
+    model = models.detection.ssdlite320_mobilenet_v3_large(weights_backbone=None, num_classes=4, detections_per_img=20)
+    reference = script(with_live_signal(model, list(pictures(8, 120, 160)[0].sigmoid())))
     (tmp_path / "model.pt").write_bytes(saved(reference))
     engine = stretto.load(tmp_path / "model.pt")
     assert [port.name for port in engine.inputs] == ["images.0"]

@@ -92,6 +92,16 @@ def test_a_write_reaches_the_tensor_that_a_branch_chose():
     assert_same(engine(-X), -X)
 
 
+def test_a_write_in_the_first_iteration_reaches_what_the_loop_began_with():
+    body = """
+        y = x
+        for i in range(torch.size(x, 0)):
+          y = torch.relu(torch.add_(y, torch.mul(x, 2)))
+        return y"""
+    # The first iteration triples x, and the second adds twice that.
+    assert_same(stretto.load(forward(body))(X), 9 * X)
+
+
 @pytest.mark.parametrize("shapes", [None, FREE])
 def test_the_models_own_errors_reach_the_user(shapes):
     body = """

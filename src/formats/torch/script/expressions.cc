@@ -137,7 +137,7 @@ Arguments Interpreter::evaluate_all(std::span<const Expression> expressions, Fra
 }
 
 Item Interpreter::make_dict(const Items& keys_and_values) {
-  const Item dict = m_.heap().make_dict();
+  Item dict = m_.heap().make_dict();
   for (size_t i = 0; i < keys_and_values.size(); i += 2) {
     m_.call("aten::_set_item", {dict, keys_and_values[i], keys_and_values[i + 1]});
   }

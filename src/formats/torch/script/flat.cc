@@ -102,7 +102,7 @@ class Unflattener {
 
   Dict take_dict(int64_t count) {
     const Items items = take_items(2 * count);
-    const Dict dict = module_.machine().heap().make_dict();
+    Dict dict = module_.machine().heap().make_dict();
     for (size_t i = 0; i < items.size(); i += 2) set_entry(module_.machine(), dict, items[i], items[i + 1]);
     return dict;
   }

@@ -76,7 +76,8 @@ class LoopBuilder {
       written_.push_back(storage);
       has_grown_ = true;
     }
-    if (has_grown_) throw StartAgain();
+    // Such a write reaches what the value stands for, which only one more pass can see being read earlier in the body.
+    if (has_grown_ || (writes_to_carried(values) && !std::exchange(has_rechecked_, true))) throw StartAgain();
     for (const StorageRef& storage : written_) iteration.carried.push_back(inner.load(storage));
     for (Gathered& gathered : gathered_) iteration.items.push_back(stack_appended(gathered, values));
     return iteration;
@@ -141,12 +142,17 @@ class LoopBuilder {
     return true;
   }
 
-  Value* stack_appended(Gathered& gathered, const Values& values) {
-    // In PyTorch a later iteration's write would reach the element that the list already holds.
+  bool writes_to_carried(const Values& values) const {
     for (size_t i = 0; i < slots_.size(); ++i) {
       const auto* tensor = slots_[i].as<TensorRef>();
-      if (tensor != nullptr && m_.read(*tensor) != values[i]) throw unsupported("a loop writes to what it carries");
+      if (tensor != nullptr && m_.memory().read(*tensor) != values[i]) return true;
     }
+    return false;
+  }
+
+  Value* stack_appended(Gathered& gathered, const Values& values) {
+    // In PyTorch a later iteration's write would reach the element that the list already holds.
+    if (writes_to_carried(values)) throw unsupported("a loop writes to what it carries");
     Values parts;
     for (const Item& item : std::span(appended_.at(identity(gathered.list))).subspan(1)) {
       const auto* tensor = item.as<TensorRef>();
@@ -188,6 +194,7 @@ class LoopBuilder {
   std::vector<Carried> carried_;
   std::vector<StorageRef> written_;
   std::vector<Gathered> gathered_;
+  bool has_rechecked_ = false;
   // Of the iteration being built.
   Items slots_;
   std::map<const void*, Items> appended_;

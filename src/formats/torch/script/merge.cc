@@ -88,7 +88,7 @@ class Merger {
       return whole.elements() != nullptr ? (*whole.elements())[i] : whole;
     };
     if (const auto* dict = model.as<Dict>()) {
-      const Dict merged = m_.heap().make_dict();
+      Dict merged = m_.heap().make_dict();
       for (size_t i = 0; i < dict->entries->size(); ++i) {
         merged.entries->emplace_back((*dict->entries)[i].first, values(part(a, i), part(b, i)));
       }

@@ -94,7 +94,7 @@ Items Module::load_all(const std::vector<const Pickled*>& values, const std::str
 }
 
 Item Module::load_dict(const Pickled& value, const std::string& path) {
-  const Dict dict = m_.heap().make_dict();
+  Dict dict = m_.heap().make_dict();
   for (size_t i = 0; i < value.items.size(); i += 2) {
     const Item key = load(*value.items[i], path);
     dict.entries->emplace_back(key, load(*value.items[i + 1], join_path(path, display(m_, key))));
@@ -128,7 +128,7 @@ Item Module::load_instance(const Class& type, const Pickled* state, const std::s
   const auto instance = std::make_shared<Instance>(type, m_.heap().make_dict());
   instance->number = instances_.size();
   instance->path = path;
-  const Item object = instances_.emplace_back(ObjectRef(instance));
+  Item object = instances_.emplace_back(ObjectRef(instance));
   const Item values = state != nullptr ? load(*state, path) : None();
   if (type.find_method("__setstate__") != nullptr) {
     interpreter_.call_method(object, "__setstate__", {{values}});

@@ -133,7 +133,7 @@ class ArgumentMaker {
       throw invalid_argument("the file does not tell the keys of the dict {}; give them as inputs, such as {}",
                              quote(name), quote(name + ".image"));
     }
-    const Item dict = m_.heap().make_dict();
+    Item dict = m_.heap().make_dict();
     for (const std::string& key : keys) {
       set_entry(m_, dict, inner_type(type, 0).name == "int" ? Item(to_integer(name, key)) : key,
                 make(inner_type(type, 1), join_path(name, key), examples[key]));

@@ -73,7 +73,7 @@ Item to_character(Machine& m, const Items& in) {
 
 // dict(), dict(other) and dict(pairs).
 Item make_dict(Machine& m, const Items& in) {
-  const Item dict = m.heap().make_dict();
+  Item dict = m.heap().make_dict();
   if (in.empty()) return dict;
   for (const Item& pair : elements(m, in[0].is<Dict>() ? m.call("aten::items", in) : in[0])) {
     set_entry(m, dict, m.call("aten::__getitem__", {pair, 0}), m.call("aten::__getitem__", {pair, 1}));
