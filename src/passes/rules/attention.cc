@@ -4,6 +4,7 @@
 // found the softmax, the way back from it is walked one node at a time.
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "passes/axis_order.h"
 #include "passes/rearrangement.h"
@@ -81,9 +82,10 @@ struct Scores {
   std::vector<Mask> masks;
 };
 
-std::optional<Scores> trace_scores(const Value* x, double scale = 1, int steps = kMaxSteps) {
+/// `uses` is how many the match accounts for, of x itself.
+std::optional<Scores> trace_scores(const Value* x, double scale = 1, int steps = kMaxSteps, size_t uses = 1) {
   const Node* node = x->producer();
-  if (node == nullptr || x->use_count() > 1 || steps == 0) return std::nullopt;
+  if (node == nullptr || x->use_count() > uses || steps == 0) return std::nullopt;
   if (is_plain_matmul(*node)) return Scores{node, scale, {}};
   if (keeps_matrices(*node)) return trace_scores(node->input(0), scale, steps - 1);
   if (const Value* unscaled = take_scale(x, scale)) return trace_scores(unscaled, scale, steps - 1);
@@ -205,19 +207,32 @@ Rule fuse_attention() {
   const Capture scores;
   const Capture weights;
   const Capture is_number;
+  const Capture sees_a_key;
   const Capture v;
   const auto along_keys = [](const Node& node) {
     const auto* softmax = node.as<op::Softmax>();
     return softmax != nullptr && !softmax->log && softmax->axis == node.output()->rank() - 1;
   };
   const Pattern softmax = weights.is(result_of(along_keys, {scores}));
-  const Pattern guarded =
-      softmax | node<op::Select>({is_number.is(binary(BinaryFn::kEqual, weights, weights)), softmax, 0});
+  // A row that is masked whole is given zeros, either where the softmax is NaN or where no score is above minus
+  // infinity.
+  const auto any_key = [](const Node& node) {
+    const auto* reduce = node.as<op::Reduce>();
+    return reduce != nullptr && reduce->fn == op::ReduceFn::kMax && reduce->axes == Ints{node.output()->rank() - 1};
+  };
+  const Pattern is_open =
+      unary(op::UnaryFn::kNot, binary(BinaryFn::kEqual, scores, -std::numeric_limits<double>::infinity()));
+  const Pattern zeros = Pattern(0) | shared(node<op::Expand>({0}));
+  const Pattern guarded = softmax |
+                          node<op::Select>({is_number.is(binary(BinaryFn::kEqual, weights, weights)), softmax, 0}) |
+                          node<op::Select>({sees_a_key.is(result_of(any_key, {is_open})), softmax, zeros});
   return {"fuse-attention", result_of(is_plain_matmul, {guarded | result_of(keeps_matrices, {guarded}), v}),
           [=](const Match& m) { return m.root()->dtype() == DType::kF32 && m[v] != m[weights]; },
           [=](Builder& b, const Match& m) {
-            const std::optional<Scores> traced = trace_scores(m[scores]);
-            return traced ? build_attention(b, m.node(), *traced, m[is_number] != nullptr) : nullptr;
+            const std::optional<Scores> traced =
+                trace_scores(m[scores], 1, kMaxSteps, m[sees_a_key] != nullptr ? 2 : 1);
+            const bool is_guarded = m[is_number] != nullptr || m[sees_a_key] != nullptr;
+            return traced ? build_attention(b, m.node(), *traced, is_guarded) : nullptr;
           }};
 }
 

@@ -198,7 +198,9 @@ std::vector<Argument> read_specs(const Json& signature, Program& program) {
     if (kind != "parameter" && kind != "buffer" && kind != "tensor_constant") {
       throw unsupported("the program has an input of the kind {}", quote(kind));
     }
-    program.weights[text(spec.at("arg").at("name"))] = {text(spec.at(kind + "_name")), kind != "tensor_constant"};
+    // A literal in the code, such as torch.tensor(0), is made anew by each run. An attribute is not.
+    const std::string path = text(spec.at(kind + "_name"));
+    program.weights[text(spec.at("arg").at("name"))] = {path, path.find("lifted_tensor_") == std::string::npos};
   }
   std::vector<Argument> outputs;
   for (const Json& choice : signature.at("output_specs")) {

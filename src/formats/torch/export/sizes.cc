@@ -115,7 +115,9 @@ Lookup bind_sizes(Builder& b, const Program& program, const Values& inputs) {
   }
   for (const std::string& guard : program.guards) {
     // That a size is not 1 is noted wherever the exporter works out strides or a broadcast. Neither is fixed here.
-    const std::optional<Dim> holds = guard.ends_with("!= 1") ? std::nullopt : read_formula(guard, lookup);
+    // A remainder that is not 1 is the model's own choice.
+    const bool is_incidental = guard.ends_with("!= 1") && guard.find('%') == std::string::npos;
+    const std::optional<Dim> holds = is_incidental ? std::nullopt : read_formula(guard, lookup);
     if (holds) require_of_inputs(b, *holds, "the inputs must satisfy " + escape(guard));
   }
   return lookup;

@@ -43,7 +43,8 @@ Values dot_product_attention(Builder& b, const Call& c, bool with_weights) {
     rank = std::max(rank, x->rank());
   }
   for (Value*& x : inputs) x = with_one_batch_axis(b, x, batch, false);
-  if (inputs[0]->size(1) == 1) {
+  const Dim heads = inputs[0]->size(1);
+  if (heads != inputs[1]->size(1) && b.assume_constant(is_equal(heads, 1), "the number of heads") != 0) {
     inputs[0] = b.expand(inputs[0], joined(sizes_between(inputs[1], 0, 2), sizes_between(inputs[0], 2, 4)));
   }
   AttentionOptions options{.bias = score_bias(b, c, batch, inputs[0], inputs[1])};

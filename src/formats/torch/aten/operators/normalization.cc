@@ -45,9 +45,11 @@ Result native_batch_norm(Builder& b, const Call& c) {
   return results;
 }
 
-Result refuse_training(Builder& /*b*/, const Call& /*c*/) {
-  expect_inference(true, "batch normalisation");
-  return Item();
+/// The running statistics follow, unchanged outside training.
+Result functional_batch_norm(Builder& b, const Call& c) {
+  Values results = native_batch_norm<3>(b, c).values;
+  results.insert(results.end(), {c.value("running_mean"), c.value("running_var")});
+  return results;
 }
 
 Value* parameter(const Call& c, Key key) { return c.operand(key, c.tensor(0).dtype()); }
@@ -120,7 +122,9 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"_batch_norm_no_update(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, "
      "float momentum, float eps)",
      native_batch_norm<4>},
-    {"_native_batch_norm_legit_functional(...)", refuse_training},
+    {"_native_batch_norm_legit_functional(Tensor input, Tensor? weight, Tensor? bias, Tensor running_mean, Tensor "
+     "running_var, bool training, float momentum, float eps)",
+     functional_batch_norm},
     {"instance_norm(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, "
      "bool use_input_stats, float momentum, float eps, bool cudnn_enabled)",
      instance_norm_layer},

@@ -104,6 +104,11 @@ Result spread(Builder& b, const Call& c) {
   return WithMean ? Values{result, finish(mean)} : Values{result};
 }
 
+Result primitive_variance(Builder& /*b*/, const Call& c) {
+  return call_operator(c.memory(), "aten::var", {{c.item(0), c.item("dims")}, {{"correction", c.item("correction")}}},
+                       {});
+}
+
 template <ReduceFn Fn>
 Result running_total(Builder& b, const Call& c) {
   Value* x = summand(c);
@@ -191,7 +196,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"std_mean(Tensor self, bool unbiased)", spread<true, true>},
     {"std_mean(Tensor self, int[1]? dim=None, bool? unbiased=None, bool keepdim=False, Scalar? correction=None)",
      spread<true, true>},
-    {"prims::var(Tensor inp, int[]? dim, float? correction=1.0)", spread<false, false>},
+    {"prims::var(Tensor inp, int[]? dims, float? correction=1.0)", primitive_variance},
     {"cumsum(Tensor self, int dim, int? dtype=None)", running_total<ReduceFn::kSum>},
     {"cumprod(Tensor self, int dim, int? dtype=None)", running_total<ReduceFn::kProd>},
     {"cummax(Tensor self, int dim)", running_extreme<true>},

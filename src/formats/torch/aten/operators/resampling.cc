@@ -61,8 +61,11 @@ Value* resize_nearest(Builder& b, Value* x, const Target& target, bool exact) {
     Value* scale = target.scales[axis - 2];
     repeat.sizes[axis] = size;
     if (is_whole_multiple(x->size(axis), size, scale)) continue;
-    Value* step = scale != nullptr ? b.cast(b.div(1, scale), DType::kF32)
-                                   : b.div(b.size(x->size(axis), DType::kF32), b.size(size, DType::kF32));
+    Value* step = b.div(b.size(x->size(axis), DType::kF32), b.size(size, DType::kF32));
+    // An image that keeps or doubles its size does just that, whatever the scale.
+    const Dim is_plain =
+        exact || x->rank() != 4 ? 0 : max(is_equal(size, x->size(axis)), is_equal(size, x->size(axis) * 2));
+    if (scale != nullptr) step = b.select(b.size(is_plain, DType::kBool), step, b.cast(b.div(1, scale), DType::kF32));
     Value* places = b.cast(b.iota(size), DType::kF32);
     Value* sources = b.cast(b.mul(exact ? b.add(places, 0.5) : places, step), DType::kI64);
     x = b.gather(x, b.min(sources, b.size(x->size(axis) - 1)), axis);
