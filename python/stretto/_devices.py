@@ -1,7 +1,9 @@
 """Arrays in a device's memory, and their exchange with other libraries through DLPack."""
 
+import sys
 import weakref
 from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -131,6 +133,15 @@ def _place_of(value: Any, label: str) -> tuple[int, int]:
     return int(device_type), index
 
 
+def _as_current_device(value: object, place: tuple[int, int]) -> AbstractContextManager[object]:
+    """PyTorch hands over only the tensors of its current device."""
+    torch = sys.modules.get("torch")
+    if place[0] != _CUDA or torch is None or not isinstance(value, torch.Tensor):
+        return nullcontext()
+    scope: AbstractContextManager[object] = torch.cuda.device(place[1])
+    return scope
+
+
 def _borrow(engine: _native.Engine, value: Any, place: tuple[int, int], stream: int, label: str) -> Value:
     """The array's own memory. Its library makes `stream` wait for the work that writes it."""
     device = engine.device()
@@ -140,10 +151,11 @@ def _borrow(engine: _native.Engine, value: Any, place: tuple[int, int], stream: 
         raise BadInputError(f"{label} lies on {where}, but the engine runs on {device or 'the host'}")
     consumer = stream if place[0] == _CUDA else None
     try:
-        try:
-            capsule = value.__dlpack__(stream=consumer, max_version=(1, 0))
-        except TypeError:  # the library predates DLPack 1.0
-            capsule = value.__dlpack__(stream=consumer)
+        with _as_current_device(value, place):
+            try:
+                capsule = value.__dlpack__(stream=consumer, max_version=(1, 0))
+            except TypeError:  # the library predates DLPack 1.0
+                capsule = value.__dlpack__(stream=consumer)
         return engine.from_dlpack(capsule)
     except (BufferError, Error, RuntimeError, TypeError) as error:
         raise BadInputError(f"{label}: cannot use this {type(value).__name__}: {error}") from error

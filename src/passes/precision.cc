@@ -5,6 +5,7 @@
 #include <limits>
 #include <unordered_map>
 
+#include "base/overloaded.h"
 #include "ir/evaluate.h"
 #include "passes/rules/families.h"
 
@@ -48,6 +49,25 @@ bool keeps_range(const Node& node) {
                 op::Resize, op::Softmax, op::LayerNorm, op::GroupNorm>(node);
 }
 
+/// A floor such as 1e-10 guards a logarithm or a division, and float16 would round it to 0.
+bool has_tiny_floor(const Node& node) {
+  const auto is_tiny = [](const op::Unary& f) {
+    return f.fn == op::UnaryFn::kClamp && f.a > 0 && f.a < kSmallestNormalF16;
+  };
+  const Overloaded test{is_tiny,
+                        [&](const op::Chain& chain) {
+                          return std::ranges::any_of(chain.steps, [&](const op::Chain::Step& step) {
+                            const auto* unary = std::get_if<op::Unary>(&step.op);
+                            return unary != nullptr && is_tiny(*unary);
+                          });
+                        },
+                        [&](const auto& other) {
+                          if constexpr (requires { other.activation; }) return is_tiny(other.activation);
+                          return false;
+                        }};
+  return std::visit(test, node.op());
+}
+
 class Narrower {
  public:
   Narrower(Graph& graph, DType dtype) : graph_(graph), dtype_(dtype) {}
@@ -87,6 +107,9 @@ class Narrower {
   bool should_narrow(const Node& node) const {
     const bool product = is_product(node);
     if ((!product && !keeps_range(node)) || node.output()->dtype() != DType::kF32) return false;
+    if (dtype_ == DType::kF16 && has_tiny_floor(node)) return false;
+    // An outer product gains nothing, and makes the angles of rotary embeddings from positions.
+    if (is<op::MatMul>(node) && node.input(0)->size(-1) == 1) return false;
     bool follows = false;
     for (size_t i = 0; i < node.inputs().size(); ++i) {
       if (!is_operand(node, i) || is_mask(node, i)) continue;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/error.h"
+
 namespace stretto {
 namespace {
 
@@ -15,11 +17,17 @@ DeviceContext::DeviceContext(std::shared_ptr<Device> device)
 
 std::byte* DeviceContext::arena(int64_t bytes) {
   if (bytes > capacity_ || !arena_) {
-    const int64_t capacity = std::max<int64_t>(capacity_ == 0 ? bytes : checked_add(bytes, bytes / 4), 1);
+    const int64_t needed = std::max<int64_t>(bytes, 1);
+    int64_t capacity = capacity_ == 0 ? needed : checked_add(needed, needed / 4);
     entries_.clear();
     arena_.reset();
     capacity_ = 0;
-    arena_ = device_->allocate(capacity);
+    try {
+      arena_ = device_->allocate(capacity);
+    } catch (const Error& error) {  // The room to grow is a luxury.
+      if (error.kind() != ErrorKind::kLimit || capacity == needed) throw;
+      arena_ = device_->allocate(capacity = needed);
+    }
     capacity_ = capacity;
   }
   return arena_.get();

@@ -77,6 +77,7 @@ TEST(DeviceMemory, MayRunOutWithoutHarmToTheEngine) {
   {
     Runner run(kNegate, {backends_on(std::make_shared<gpu::Gpu>(spy))});
     run({counting({4})});
+    run({counting({7500})});  // Fits, though not with room to grow.
     EXPECT_TRUE(fails_with("out of memory", [&] { run({counting({1 << 16})}); }));
     EXPECT_EQ(run({floats({1}, {3})})[0], floats({1}, {-3}));
   }

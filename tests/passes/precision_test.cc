@@ -49,6 +49,12 @@ TEST(Precision, SparesConstantsThatFloat16CannotHold) {
   }
 }
 
+TEST(Precision, SparesTinyFloorsAndOuterProducts) {
+  EXPECT_EQ(narrowed("output y = log(clamp(matmul(x, f32[4, 4] random), a=1e-10, b=inf))"),
+            "cast:f16 matmul:f16 cast clamp log");
+  EXPECT_EQ(narrowed("output y = matmul(reshape(x, shape=[4*N, 1]), f32[1, 4] random)"), "reshape matmul");
+}
+
 TEST(Precision, PreparesASharedMaskOnce) {
   EXPECT_EQ(narrowed(R"(input q: f32[1, N, 1, 4] input mask: f32[N]
                         a = attention(q, q, q, mask)

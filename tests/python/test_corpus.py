@@ -14,7 +14,7 @@ import stretto
 from bench.suite import relative_error
 from support import report, run_outputs
 
-FORMATS = ["onnx"]
+FORMATS = ["onnx", "torchscript", "graphdef", "savedmodel", "h5", "keras"]
 CORPUS = Path(os.environ.get("STRETTO_CORPUS", "")).resolve()
 CASES = [f"{folder}/{case.parent.name}" for folder in FORMATS for case in sorted(CORPUS.glob(f"{folder}/*/case.json"))]
 

@@ -11,6 +11,9 @@ namespace {
 // Below this, the product takes less time than CLBlast does to prepare its launches.
 constexpr double kLeastMultiplications = 1 << 20;
 
+// Of a sub-buffer. Each device names its own, and none a larger one.
+constexpr int64_t kPartAlignment = 4096;
+
 struct Functions {
   decltype(&CLBlastSGemmTempBufferSize) workspace_size;
   decltype(&CLBlastSgemmWithTempBuffer) multiply;
@@ -31,7 +34,7 @@ Functions open_library() {
 /// CLBlast takes a whole buffer as its workspace, never an offset into one.
 BufferHandle part_of(const Memory::Place& place, size_t bytes) {
   if (bytes == 0) return nullptr;
-  const cl_buffer_region region{static_cast<size_t>(place.offset), bytes};
+  const cl_buffer_region region{static_cast<size_t>(round_up(place.offset, kPartAlignment)), bytes};
   return create<BufferHandle>("clCreateSubBuffer", clCreateSubBuffer, place.buffer, 0, CL_BUFFER_CREATE_TYPE_REGION,
                               &region);
 }
@@ -57,7 +60,8 @@ std::vector<gpu::LibraryKernel> clblast_kernels(const gpu::MatMulProblem& proble
   check(kLibrary.workspace_size(CLBlastLayoutRowMajor, CLBlastTransposeNo, transpose, m, n, k, 1, k, 1, b_row, 1, n,
                                 &asking, &bytes),
         "CLBlastSGemmTempBufferSize");
-  if (static_cast<int64_t>(bytes) > workspace_limit) return {};
+  const int64_t asked = bytes > 0 ? static_cast<int64_t>(bytes) + kPartAlignment : 0;
+  if (asked > workspace_limit) return {};
 
   const auto launch = [=](Stream& stream, const gpu::LibraryOperands& operands) {
     const auto& on = static_cast<const Queue&>(stream);
@@ -71,7 +75,7 @@ std::vector<gpu::LibraryKernel> clblast_kernels(const gpu::MatMulProblem& proble
                             y.offset / sizeof(float), n, &handle, nullptr, workspace.get()),
           "CLBlastSgemmWithTempBuffer");
   };
-  return {{"clblast", static_cast<int64_t>(bytes), launch}};
+  return {{"clblast", asked, launch}};
 }
 
 }  // namespace stretto::opencl
