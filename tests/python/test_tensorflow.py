@@ -148,6 +148,16 @@ def test_unsupported_operators_are_listed_together():
         stretto.load(graph(placeholder("x"), *nodes, functions=[inner]))
 
 
+def test_a_function_takes_its_callees_outputs_by_name():
+    pair = function("pair", ["a"], [node("n", "Neg", "a")], ["a", "n:y:0"])
+    outer = function("f", ["a"], [node("p", "pair", "a"), node("d", "Sub", "p:result1:0", "p:result0:0")], ["d:z:0"])
+    assert_same(stretto.load(graph(placeholder("x"), node("y", "f", "x"), functions=[pair, outer]))(X), -2 * X)
+
+    outer = function("f", ["a"], [node("p", "Mine", "a"), node("d", "Sub", "p:low:0", "p:high:0")], ["d:z:0"])
+    with pytest.raises(stretto.UnsupportedError, match="Mine with several named outputs"):
+        stretto.load(graph(placeholder("x"), node("y", "f", "x"), functions=[outer]))
+
+
 def doubling(depth: int) -> list[bytes]:
     """Functions that each call the next twice."""
     calls = lambda i: [node("once", f"f{i + 1}", "a"), node("twice", f"f{i + 1}", "once:y:0")]  # noqa: E731

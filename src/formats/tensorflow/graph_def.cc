@@ -86,10 +86,25 @@ void parse_attribute(Reader m, Attribute& attribute, bool is_list) {
   }
 }
 
+enum FunctionField : uint32_t { kSignature = 1, kNode = 3, kResult = 4, kControlResult = 6 };
+enum SignatureField : uint32_t { kInputArgument = 2, kOutputArgument = 3 };
+
+Names result_names(const Blob& function) {
+  Names names;
+  for (Reader m(function); m.next();) {
+    if (m.field() != kSignature) continue;
+    for (Reader signature = m.message(); signature.next();) {
+      if (signature.field() == kOutputArgument) names.push_back(parse_name(signature.message()));
+    }
+  }
+  return names;
+}
+
 /// Collects nodes, whose inputs are names that may refer to later ones.
 class BodyParser {
  public:
-  explicit BodyParser(bool is_function) : is_function_(is_function) {}
+  /// A function is given the library that it lies in, and the main graph null.
+  explicit BodyParser(const Library* library) : library_(library) {}
 
   void add_argument(std::string name) {
     body_.arguments.push_back(body_.add({name, std::string(kArgument)}));
@@ -143,11 +158,18 @@ class BodyParser {
     if (const auto argument = arguments_.find(name); argument != arguments_.end()) return {argument->second};
     const auto [stem, index] = split_tensor_name(name);
     const size_t colon = stem.find(':');
-    if (!is_function_ || colon == std::string_view::npos) return {find_node(stem), index};
+    if (library_ == nullptr || colon == std::string_view::npos) return {find_node(stem), index};
     const size_t node = find_node(stem.substr(0, colon));
-    const std::vector<std::string_view> names = output_names(body_.operations[node].kind);
-    const auto output = std::ranges::find(names, stem.substr(colon + 1));
-    return {node, output != names.end() ? output - names.begin() : index};
+    const std::string kind = body_.operations[node].kind;
+    const std::string_view output = stem.substr(colon + 1);
+    const std::vector<std::string_view> known = output_names(kind);
+    const Names names = library_->contains(kind) ? result_names(library_->at(kind)) : Names(known.begin(), known.end());
+    if (const auto found = std::ranges::find(names, output); found != names.end()) {
+      return {node, static_cast<size_t>(found - names.begin())};
+    }
+    // Only an operator's own definition orders its outputs. A second name thus becomes an operator that nothing runs.
+    if (sole_outputs_.try_emplace(node, output).first->second == output) return {node, index};
+    return {body_.add({name, kind + " with several named outputs"})};
   }
 
   std::pair<Edges, Indices> resolve(const Names& names) {
@@ -163,16 +185,15 @@ class BodyParser {
     return {inputs, controls};
   }
 
-  bool is_function_;
+  const Library* library_;
   Body body_;
   std::vector<Names> input_names_;
   std::unordered_map<std::string, size_t> arguments_;
   std::unordered_map<std::string, size_t> nodes_;
+  std::unordered_map<size_t, std::string> sole_outputs_;
 };
 
 std::string text_of(const Blob& bytes) { return {reinterpret_cast<const char*>(bytes.bytes().data()), bytes.size()}; }
-
-enum FunctionField : uint32_t { kSignature = 1, kNode = 3, kResult = 4, kControlResult = 6 };
 
 void parse_library(Reader m, Library& library) {
   constexpr uint32_t kFunction = 1;
@@ -199,7 +220,7 @@ GraphDef parse_graph_def(const Blob& message) {
   enum : uint32_t { kGraphNode = 1, kLibrary = 2, kVersions = 4 };
   constexpr uint32_t kProducer = 1;
   GraphDef graph;
-  BodyParser parser(false);
+  BodyParser parser(nullptr);
   for (Reader m(message); m.next();) {
     if (m.field() == kGraphNode) parser.add_node(m.message());
     if (m.field() == kLibrary) parse_library(m.message(), graph.library);
@@ -212,9 +233,8 @@ GraphDef parse_graph_def(const Blob& message) {
   return graph;
 }
 
-Body parse_function(const Blob& message) {
-  enum : uint32_t { kInputArgument = 2, kOutputArgument = 3 };
-  BodyParser parser(true);
+Body parse_function(const Blob& message, const Library& library) {
+  BodyParser parser(&library);
   Names results;
   Names controls;
   std::unordered_map<std::string, std::string> returned;

@@ -17,7 +17,7 @@ struct GraphDef {
 };
 
 GraphDef parse_graph_def(const Blob& message);
-Body parse_function(const Blob& message);
+Body parse_function(const Blob& message, const Library& library);
 
 /// "node" and 1, from "node:1". Without a number, the output is the first.
 std::pair<std::string_view, size_t> split_tensor_name(std::string_view name);

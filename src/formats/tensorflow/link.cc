@@ -102,7 +102,7 @@ Body Linker::function(std::string_view name, int depth) {
   if (linked == linked_.end()) {
     const auto stored = library_.find(std::string(name));
     if (stored == library_.end()) throw invalid("the model's library has no function {}", quote(name));
-    Body body = parse_function(stored->second);
+    Body body = parse_function(stored->second, library_);
     Indices roots = body.controls;
     for (const Edge result : body.results) roots.push_back(result.operation);
     link(body, std::move(roots), depth);
