@@ -183,7 +183,7 @@ WRONG_FILES = {
     "empty": b"",
     "Git LFS pointer": LFS_POINTER,
     "HTML page": b"\n<!DOCTYPE html><html><body>Sign in</body></html>",
-    "PyTorch checkpoint": zipped("archive/data.pkl"),
+    "checkpoint written by torch.save": zipped("archive/data.pkl"),
     "zip archive": zipped("readme"),
     "safetensors": safetensors(),
     "HDF5": b"\x89HDF\r\n\x1a\n" + bytes(64),
