@@ -20,15 +20,27 @@ using testing::AssertionSuccess;
 
 Tensors run(const Graph& graph, const Tensors& inputs, Bindings bindings);
 
-/// Loops here carry values of fixed shapes, and stack nothing.
+/// Loops here run to their limit, and carry values of fixed shapes.
 Tensors run_loop(const op::Loop& loop, Tensors state, const Bindings& bindings) {
   const int64_t limit = state[0].to_vector<int64_t>()[0];
   state.erase(state.begin() + 1);
+  Tensors results(state.begin() + 1, state.begin() + 1 + loop.carried);
+  for (const Type& stack : std::span(loop.results.types).subspan(loop.carried)) {
+    results.emplace_back(stack.dtype, evaluate(stack.shape, bindings));
+  }
   for (int64_t i = 0; i < limit; ++i) {
     state[0] = Tensor::of<int64_t>(DType::kI64, {}, {i});
-    std::ranges::copy(run(*loop.body, state, bindings), state.begin());
+    const Tensors outputs = run(*loop.body, state, bindings);
+    for (int64_t j = 0; j < std::ssize(results); ++j) {
+      const Tensor& output = outputs[j + 1];
+      if (j < loop.carried) {
+        results[j] = state[j + 1] = output;
+      } else {
+        std::copy_n(output.bytes(), output.byte_size(), results[j].mutable_bytes() + (i * output.byte_size()));
+      }
+    }
   }
-  return {state.begin() + 1, state.begin() + 1 + loop.carried};
+  return results;
 }
 
 Tensors run_node(const Node& node, const Tensors& in, Bindings& bindings) {
