@@ -1,6 +1,7 @@
 """Keras files open without Keras: their versions, containers and cuts, and the errors for what cannot run."""
 
 import contextlib
+import json
 import random
 import zipfile
 from pathlib import Path
@@ -112,6 +113,20 @@ def test_one_error_names_all_that_cannot_run():
 def test_options_are_checked(layer, option, message):
     with pytest.raises(stretto.Error, match=message):
         stretto.load(edited(lambda layers: layers[layer]["config"].update(option)))
+
+
+def test_shared_layers_cannot_nest_without_end():
+    def sequential(index, layers):
+        return {
+            "class_name": "Sequential",
+            "shared_object_id": index,
+            "config": {"name": f"m{index}", "layers": layers},
+        }
+
+    first = {"class_name": "Activation", "config": {"name": "first", "activation": "relu"}}
+    chain = [sequential(0, [first]), *(sequential(i, [sequential(i - 1, [])]) for i in range(1, 100))]
+    with pytest.raises(stretto.Error, match="layers are nested more than"):
+        stretto.load(zipped(members() | {"config.json": json.dumps(sequential(100, chain)).encode()}))
 
 
 def test_a_cycle_is_an_error():

@@ -23,7 +23,7 @@ def test_python_operators_and_subscripts(keras, tmp_path):
     def build(x, y, i):
         return [
             *(x + y, x - 1, 2 - x, 3 * x, x / y, 1 / x, x // y, x % y, x**2, 2**x, -x, abs(x)),
-            *(x < y, x <= 0, x > y, x >= 0.5, i != 2, (x < 0) & (y < 0), (x < 0) | (y < 0), ~(x < 0)),
+            *(x < y, x <= 0, x > y, x >= 0.5, (x < 0) & (y < 0), (x < 0) | (y < 0), ~(x < 0)),
             *(i + 1, i * i, i // 2, i % 3, i / 2, x * np.arange(6, dtype=np.float32)),
             *(x[0], x[:, -1], x[:, 1:3], x[:, ::-1], x[:, None, ::2, -4:], x[:, :0:-2, 1], x[..., 0], x[..., None]),
         ]
@@ -38,7 +38,7 @@ def test_elementwise_keras_operations(tmp_path):
         relu6 sigmoid softplus softsign silu log_sigmoid leaky_relu hard_sigmoid hard_silu elu selu gelu celu glu
         tanh_shrink hard_tanh hard_shrink soft_shrink sparse_plus squareplus softmax log_softmax sparsemax"""
     fractions = "sqrt rsqrt log log2 log10 log1p arcsin arccos arctanh"
-    pairs = "maximum minimum arctan2 hypot logaddexp divide_no_nan true_divide equal fmod logical_xor"
+    pairs = "maximum minimum arctan2 hypot logaddexp divide_no_nan true_divide equal not_equal fmod logical_xor"
     bits = "bitwise_and bitwise_or bitwise_xor left_shift right_shift power"
 
     def build(x, y, i):
@@ -117,7 +117,7 @@ def test_elementwise_tensorflow_functions(tmp_path):
             *(function(x, y) for function in functions(tf.math, pairs)),
             *(tf.clip_by_value(x, -0.5, 1), tf.where(x > 0, x, -1.0), tf.add_n([x, y, x]), tf.cast(i, tf.float32)),
             *(tf.identity(x), tf.stop_gradient(x), tf.nn.softmax(x, 1), tf.nn.gelu(x, approximate=True)),
-            *(i == 1, tf.bitwise.bitwise_and(i, 2), tf.where(x > 1), tf.math.scalar_mul(2.0, x)),
+            *(tf.bitwise.bitwise_and(i, 2), tf.where(x > 1), tf.math.scalar_mul(2.0, x)),
         ]
 
     check(tf_keras, tmp_path, build, X, Y, INDICES)

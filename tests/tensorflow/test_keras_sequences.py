@@ -8,6 +8,7 @@ import pytest
 import tf_keras
 
 import stretto
+from bench.keras_networks import operators
 from keras_comparison import (
     FORMS,
     check,
@@ -57,7 +58,7 @@ def test_masks_and_initial_states(keras, kind, tmp_path):
         for sequences, backwards, zeroes in itertools.product((False, True), repeat=3):
             options = {"return_sequences": sequences, "go_backwards": backwards, "zero_output_for_mask": zeroes}
             layer = getattr(keras.layers, kind)(3, return_state=True, **options)
-            outputs.append(layer(x, initial_state=states, mask=tokens != 0))
+            outputs.append(layer(x, initial_state=states, mask=operators(keras).not_equal(tokens, 0)))
         outputs.append(layer(x, initial_state=states))
         in_a_loop = getattr(keras.layers, kind)(3, "softsign", return_sequences=True)(x)
         return [*outputs, in_a_loop, getattr(keras.layers, kind)(2)(in_a_loop)]
@@ -170,15 +171,19 @@ def test_multi_head_attention(keras, tmp_path):
     attention = keras.layers.MultiHeadAttention
 
     def build(q, v, k, allowed, tokens, grid):
-        x = embed(keras, tokens)
+        # Keras 3 takes the mask off whatever is attended to, so each case has an embedding of its own.
+        plain, dropping, crossing, residual, x = (embed(keras, tokens) for _ in range(5))
+        block = keras.layers.Add()([residual, attention(2, 3)(residual, residual)])
         outputs = [
+            attention(2, 3)(block, block),
             attention(2, 3)(q, v),
             attention(2, 3, 5, use_bias=False, output_shape=(2, 3))(q, v, k),
             attention(2, 3)(q, v, attention_mask=allowed),
             attention(2, 3)(q, v, attention_mask=allowed, return_attention_scores=True),
             attention(2, 3)(q, q, use_causal_mask=True),
-            *(attention(2, 3, dropout=rate)(x, x) for rate in (0.0, 0.1)),
-            keras.layers.GRU(2)(attention(2, 3)(x, v)),
+            attention(2, 3)(plain, plain),
+            attention(2, 3, dropout=0.1)(dropping, dropping),
+            keras.layers.GRU(2)(attention(2, 3)(crossing, v)),
             *(attention(2, 3, attention_axes=axes)(grid, grid, return_attention_scores=True) for axes in (None, (2,))),
         ]
         if keras is keras3:

@@ -9,6 +9,9 @@
 namespace stretto::keras {
 namespace {
 
+// Until then, keras.ops narrowed a float64 array to float32.
+constexpr Version kKeepsFloat64{3, 12};
+
 /// Nothing for an operation, whose "dtype" is an argument, and for the layers that state an integer type.
 std::optional<DType> compute_type(const Layer& layer) {
   constexpr std::string_view kMixed = "mixed_";
@@ -157,7 +160,7 @@ Values Call::promoted(const Item& list) const {
   DType weak = DType::kBool;
   for (const Item& item : items) {
     const DType own = values.emplace_back(tensor(item))->dtype();
-    if (has_tensors(item)) {
+    if (has_tensors(item) || (own == DType::kF64 && since(kKeepsFloat64))) {
       strong = common_type(strong.value_or(own), own);
     } else {
       weak = common_type(weak, own == DType::kF64 ? DType::kF32 : own);

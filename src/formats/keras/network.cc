@@ -15,6 +15,8 @@ using Role = Layer::Role;
 
 // A hundred times the largest model that Keras ships.
 constexpr size_t kMaxLayers = 100'000;
+// Everything that walks a model recurses, and shared layers can nest deeper than their description does.
+constexpr int kMaxDepth = 64;
 
 constexpr std::array kActivationKeys{"activation", "recurrent_activation"};
 
@@ -170,10 +172,19 @@ class Reader {
     } catch (const Error& error) {
       throw count_ > 1 && layer->kind != "Functional" ? error.within(describe(*layer)) : error;
     }
+    measure_depth(*layer);
     return layer;
   }
 
  private:
+  void measure_depth(const Layer& layer) {
+    int depth = 0;
+    for (const auto& part : layer.parts) depth = std::max(depth, depths_[part.second.get()] + 1);
+    for (const auto& member : layer.members) depth = std::max(depth, depths_[member.get()] + 1);
+    if (depth > kMaxDepth) throw over_limit("the model's layers are nested more than {} deep", kMaxDepth);
+    depths_[&layer] = depth;
+  }
+
   static Item without_layers(const Item& config) {
     Item::Entries entries;
     for (const auto& entry : config.entries()) {
@@ -236,6 +247,7 @@ class Reader {
 
   const Writer& writer_;
   size_t count_ = 0;
+  std::map<const Layer*, int> depths_;
   std::map<std::pair<std::string, std::string>, std::pair<std::shared_ptr<Layer>, int64_t>> seen_;
 };
 

@@ -11,6 +11,8 @@ constexpr int64_t kMaxCalls = 200'000;
 
 // Until then, Keras 3 overrode what a functional model recorded.
 constexpr Version kRecordedTrainingHolds{3, 16};
+// MultiHeadAttention takes the masks off its inputs. Until then, a model recorded each layer's mask, which hid that.
+constexpr Version kStrippingShows{3, 16};
 
 Flow look_up(const std::map<Reference, Flow>& known, const Reference& reference) {
   const auto found = known.find(reference);
@@ -20,6 +22,11 @@ Flow look_up(const std::map<Reference, Flow>& known, const Reference& reference)
 
 bool drops_at_random(const Layer& layer) {
   return layer.config["dropout"].real(0) > 0 || layer.config["recurrent_dropout"].real(0) > 0;
+}
+
+/// Three layers only learnt to pass a mask on in Keras 3.
+bool loses_mask(const Layer& layer, Version version) {
+  return version < kKeras3 && (layer.kind == "Normalization" || layer.kind == "Rescaling" || layer.kind == "Identity");
 }
 
 }  // namespace
@@ -37,6 +44,9 @@ Flows Scope::run(Builder& b, const Network& network, const Flows& inputs) {
     int64_t index = 0;
     for (const Flow& output : run_step(b, step, known))
       known.emplace(Reference{step.layer->name, step.call, index++}, output);
+    if (step.layer->kind == "MultiHeadAttention" && file_.writer.version >= kStrippingShows) {
+      for (const Reference& input : step.references()) known.at(input).mask = nullptr;
+    }
     b.set_origin(outer);
   }
   Flows outputs;
@@ -66,6 +76,7 @@ Flows Scope::apply(Builder& b, const Layer& layer, const Item::List& positional,
   const Call call(b, *this, layer, positional, keywords);
   Results results = layer.definition->convert(b, call);
   if (layer.definition->masking == kKeepsMask && results.at(0).mask == nullptr) results[0].mask = call.mask();
+  if (loses_mask(layer, file_.writer.version)) results.at(0).mask = nullptr;
   return Flows(std::move(results));
 }
 

@@ -158,8 +158,11 @@ op::Window window_over(const Call& call, const Value* x, const Ints& kernel, con
 
 Value* filter_of(Builder& b, const Call& call, Value* kernel) {
   const int64_t rank = kernel->rank();
-  // Theano convolved, where the other back ends correlate.
-  for (int64_t axis = 0; call.writer().backend == "theano" && axis < rank - 2; ++axis) kernel = flip(b, kernel, axis);
+  // Theano convolved, where the other back ends correlate. Its depthwise layers made up for that themselves.
+  const std::string& kind = call.layer().kind;
+  const bool is_mirrored =
+      call.writer().backend == "theano" && !kind.starts_with("Depthwise") && !kind.starts_with("Separable");
+  for (int64_t axis = 0; is_mirrored && axis < rank - 2; ++axis) kernel = flip(b, kernel, axis);
   Ints order = iota(0, rank - 2);
   order.insert(order.begin(), {rank - 1, rank - 2});
   return b.transpose(kernel, order);

@@ -168,7 +168,7 @@ constexpr auto kOperations = std::to_array<Definition>({
     {"Take", take, "x indices axis"},
     {"TakeAlongAxis", take_along_axis, "x indices axis"},
     {"gather nn.embedding_lookup", gather, "params indices|ids axis batch_dims"},
-    {"gather_nd", gather_nd, "params indices batch_dims"},
+    {"gather_nd", gather_nd, "params indices batch_dims bad_indices_policy"},
     {"ScatterUpdate tensor_scatter_nd_update", scatter_update, "x indices updates reduction"},
     {"OneHot one_hot", encode_one_hot, "x num_classes|depth axis dtype on_value off_value"},
     {"sequence_mask", sequence_mask, "lengths maxlen dtype"},

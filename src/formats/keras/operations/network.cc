@@ -94,7 +94,8 @@ Results extract_patches(Builder& b, const Call& call) {
   });
 }
 
-constexpr std::string_view kConvolution = "x kernel|filters|filter strides padding data_format dilation_rate|dilations";
+constexpr std::string_view kConvolution =
+    "x kernel|filters|filter strides padding data_format dilation_rate|dilations use_cudnn_on_gpu";
 constexpr std::string_view kPooling = "x pool_size|ksize strides padding data_format";
 
 constexpr auto kOperations = std::to_array<Definition>({
