@@ -43,6 +43,15 @@ def test_nested_and_shared(keras, tmp_path):
 
 
 @in_both_versions
+def test_a_nested_model_adds_a_last_axis_to_meet_its_input(keras, tmp_path):
+    def build(x):
+        column = keras.Input((4, 1))
+        return [keras.Model(column, keras.layers.Dense(3)(column))(x)]
+
+    check(keras, tmp_path, build, X)
+
+
+@in_both_versions
 def test_freezing_reorders_the_weights_in_a_file(keras, tmp_path):
     def build(x):
         whole, part, deep = block(keras, "whole"), block(keras, "part"), block(keras, "deep")

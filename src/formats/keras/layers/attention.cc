@@ -122,10 +122,11 @@ double penalty_of(const Call& call, const Value* query) {
 }
 
 Results attend_with_heads(Builder& b, const Call& call) {
-  const Flow query = call.flows(0).at(0);
+  Flow query = call.flows(0).at(0);
   if (call.at(1).is_none()) throw invalid("it is given no values");
-  const Flow value = call.flows(1).at(0);
-  const Flow key = call.at(2).is_none() ? Flow{value.value} : call.flows(2).at(0);
+  Flow value = call.flows(1).at(0);
+  Flow key = call.at(2).is_none() ? Flow{value.value} : call.flows(2).at(0);
+  if (!call.since({2, 10})) query.mask = value.mask = key.mask = nullptr;  // Until then it saw only attention_mask.
   Value* q = widen(b, project(b, call, "query", query.value));
   Value* k = widen(b, project(b, call, "key", key.value));
   Value* v = widen(b, project(b, call, "value", value.value));

@@ -186,8 +186,10 @@ Directions run_apart(Builder& b, const Recurrence& forward, const Recurrence& ba
   const bool is_sequence = forward.options()["return_sequences"].flag();
   const bool starts_backwards = forward.options()["go_backwards"].flag();
   const auto middle = given.begin() + (given.empty() ? 0 : static_cast<int64_t>(forward.state_count()));
-  const Values ahead = forward.run(input, {given.begin(), middle}, starts_backwards, is_sequence);
-  const Values behind = backward.run(input, {middle, given.end()}, !starts_backwards, is_sequence);
+  // Standalone Keras lets a masked step repeat the one before, where later releases give zeros.
+  const bool zeroes = is_sequence && !forward.options().writer().is_standalone();
+  const Values ahead = forward.run(input, {given.begin(), middle}, starts_backwards, zeroes);
+  const Values behind = backward.run(input, {middle, given.end()}, !starts_backwards, zeroes);
   const int64_t time_axis = forward.options()["time_major"].flag() ? 0 : 1;
   Directions result{
       ahead[0], is_sequence ? flip(b, behind[0], time_axis) : behind[0], nullptr, {ahead.begin() + 1, ahead.end()}};
@@ -212,7 +214,8 @@ Results bidirectional(Builder& b, const Call& call) {
   const Call& options = forward.options();
   const Flow input = sequence_of(call);
   const Values given = given_states(call, forward.state_count() + backward.state_count());
-  const bool is_plain = forward.cells().size() == 1 && backward.cells().size() == 1 &&
+  const bool repeats = input.mask != nullptr && options["return_sequences"].flag() && call.writer().is_standalone();
+  const bool is_plain = !repeats && forward.cells().size() == 1 && backward.cells().size() == 1 &&
                         !options["go_backwards"].flag() && !options["stateful"].flag() &&
                         forward.cells()[0].pairs_with(backward.cells()[0]);
   const Directions run =

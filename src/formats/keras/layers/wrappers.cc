@@ -8,6 +8,16 @@
 namespace stretto::keras {
 namespace {
 
+/// A model adds or drops a last axis of size 1 to meet its input's rank.
+Value* conform(Builder& b, Value* x, const Item& input) {
+  const auto* sizes = input[input["batch_shape"].is_none() ? "batch_input_shape" : "batch_shape"].as<Item::List>();
+  if (sizes != nullptr && !sizes->empty()) {
+    if (x->rank() == std::ssize(*sizes) + 1 && x->size(-1) == 1) x = b.squeeze(x, {-1});
+    if (x->rank() + 1 == std::ssize(*sizes) && sizes->back().integer(-1) == 1) x = b.unsqueeze(x, {-1});
+  }
+  return b.cast(x, input["dtype"].dtype(x->dtype()));
+}
+
 Results model(Builder& b, const Call& call) {
   const Layer& layer = call.layer();
   // A model casts to its inputs' types, and not to that of its policy.
@@ -16,7 +26,7 @@ Results model(Builder& b, const Call& call) {
   for (size_t i = 0; inputs.size() == given.size() && i < std::min(inputs.size(), layer.network.inputs.size()); ++i) {
     Value* x = call.tensor(*given[i]);
     const Layer* declared = layer.member(layer.network.inputs[i].source.layer);
-    inputs[i].value = declared != nullptr ? b.cast(x, declared->config["dtype"].dtype(x->dtype())) : x;
+    inputs[i].value = declared != nullptr ? conform(b, x, declared->config) : x;
   }
   return call.scope().run(b, layer.network, inputs);
 }

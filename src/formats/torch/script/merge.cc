@@ -74,7 +74,7 @@ class Merger {
     if (!can_merge(x, a) || !can_merge(y, b) || (x != nullptr && y != nullptr && &x->type != &y->type)) {
       return join_(a, b);
     }
-    const Item attributes = values(x != nullptr ? x->attributes : a, y != nullptr ? y->attributes : b);
+    Item attributes = values(x != nullptr ? x->attributes : a, y != nullptr ? y->attributes : b);
     if (!attributes.is<Dict>()) return attributes;
     return make_object<Instance>((x != nullptr ? x : y)->type, *attributes.as<Dict>());
   }
