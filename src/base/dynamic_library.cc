@@ -22,7 +22,7 @@ std::string find_own_folder() {
 }
 
 // The loader's path may be relative to the working directory, so it is read before the program can change that.
-// NOLINTNEXTLINE(cert-err58-cpp)
+// NOLINTNEXTLINE(readability-identifier-naming): a constant, though a reference.
 [[maybe_unused]] const std::string& kFolderAtLoad = own_folder();
 
 }  // namespace

@@ -151,7 +151,7 @@ def test_a_subclassed_model_is_refused(keras, tmp_path):
     ],
 )
 def test_layers_that_cannot_run_are_named(keras, make, message, tmp_path):
-    x = keras.Input((4,))
+    x = keras.Input((4,), dtype="int32" if "Hashing" in message else "float32")
     keras.Model(x, make(keras.layers, x)).save(tmp_path / "model.keras")
     with pytest.raises(stretto.UnsupportedError, match=message):
         stretto.load(tmp_path / "model.keras")

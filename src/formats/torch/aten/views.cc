@@ -101,7 +101,7 @@ TensorRef diagonal_view(Memory& memory, const TensorRef& x, int64_t offset, int6
   const TensorRef matrices = permuted_view(memory, x, order);
   const Dim row = max(-Dim(offset), 0);
   const Dim column = max(offset, 0);
-  const Dim width = x.size(columns);
+  const Dim& width = x.size(columns);
   const Dim length = max(min(x.size(rows) - row, width - column), 0);
   const auto read = [=](Memory& in, Value* whole) {
     Builder& b = in.builder();
