@@ -72,7 +72,8 @@ class Optimizer {
       if (!is_disabled("all")) optimize(phase, whole_);
     }
     // The precision is an option of its own, so it holds with every rule switched off.
-    const Rule narrow("narrow-precision", [&](Graph& graph) { return passes::narrow_precision(graph, options_.precision); });
+    const Rule narrow("narrow-precision",
+                      [&](Graph& graph) { return passes::narrow_precision(graph, options_.precision); });
     optimize({{narrow}}, whole_);
     return std::move(counts_);
   }

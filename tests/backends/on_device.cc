@@ -117,7 +117,8 @@ std::vector<Tensor> run_on_device(const BackendChoice& choice, bool constants, c
   Context context;
   Team team(1);
   // The second run is recorded and replayed, where the device can do that.
-  for (int run = 0; run < (backends[0]->name() == "cuda" ? 2 : 1); ++run) program.run(pointers, outputs, {context, team});
+  for (int run = 0; run < (backends[0]->name() == "cuda" ? 2 : 1); ++run)
+    program.run(pointers, outputs, {context, team});
   EXPECT_THAT(backends[0]->warnings(), testing::IsEmpty());
   std::ranges::transform(results, outputs.begin(), &Guarded::read);
   return outputs;

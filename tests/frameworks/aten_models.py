@@ -7,6 +7,7 @@ import zipfile
 from dataclasses import dataclass
 
 import numpy as np
+
 from aten_cases import make_tensors
 
 NAMES = list(make_tensors(0))

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 import torch
 import torchvision  # noqa: F401 (it registers its operators)
-from aten_cases import CASES
-from aten_models import check, exported, scripted
 
 import stretto
+from aten_cases import CASES
+from aten_models import check, exported, scripted
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

@@ -6,7 +6,6 @@ import io
 
 import pytest
 import torch
-from aten_models import assert_agrees
 from torch import nn
 from torch._higher_order_ops import map as map_rows
 from torch._higher_order_ops import scan
@@ -14,6 +13,7 @@ from torch.export import Dim
 from torch.utils import _pytree as pytree
 
 import stretto
+from aten_models import assert_agrees
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
