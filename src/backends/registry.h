@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "ir/layer_set.h"
 #include "runtime/partition.h"
 
 namespace stretto {
@@ -16,6 +17,8 @@ struct BackendChoice {
   int64_t workspace_limit = int64_t{256} << 20;
   /// Whether each node's candidate kernels are timed, at the sizes of its first plan.
   bool tune = false;
+  /// The layers whose precision is never lowered.
+  LayerSet keep_f32;
 };
 
 /// The names that are usable on this machine.

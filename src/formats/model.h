@@ -24,6 +24,12 @@ struct ImportOptions {
   CustomFactories operators;
   /// Which of a SavedModel's signatures to run; empty for its default. Other formats refuse one.
   std::string signature;
+  /// A Paddle program's parameters, as a file or in memory; with neither, they are looked for beside the program. Other
+  /// formats refuse them.
+  std::string params;
+  std::optional<Blob> params_content;
+  /// Whether each output that has a LoD in Paddle is given a last output "NAME.lod", of int64 offsets.
+  bool lod_outputs = false;
 };
 
 /// An input or output as the file declares it. A free size is a lone symbol.

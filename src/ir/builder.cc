@@ -22,6 +22,8 @@ bool is_small(const Type& type) {
 std::optional<std::vector<Tensor>> fold_small_constants(const Op& op, const Values& inputs,
                                                         const std::vector<Type>& results) {
   if (is_dynamic(op) || !std::ranges::all_of(results, is_small)) return std::nullopt;
+  // However small, quantised weights stay so, for their layer to run on integers.
+  if (std::holds_alternative<op::Dequantize>(op)) return std::nullopt;
   std::vector<Tensor> tensors;
   for (const Value* input : inputs) {
     if (input != nullptr && (input->constant() == nullptr || !is_small(input->type()))) return std::nullopt;

@@ -6,6 +6,8 @@
 #include "base/error.h"
 #include "base/overloaded.h"
 #include "ir/builder.h"
+#include "ir/composites/quantization.h"
+#include "ir/shape_rules.h"
 
 namespace stretto {
 namespace {
@@ -89,6 +91,47 @@ Value* expand(Builder& b, const op::EmbeddingBag& op, const Values& in) {
   return b.reduce(op.fn, b.gather(in[0], in[1], 0), {-2}, false);
 }
 
+Value* expand(Builder& b, const op::Quantize& op, const Values& in) {
+  return round_to_steps(b, b.div(in[0], in[1]), optional_input(in, 2), op.to);
+}
+
+Value* expand(Builder& b, const op::Dequantize& /*op*/, const Values& in) {
+  Value* x = b.cast(in[0], DType::kF32);
+  if (Value* zero = optional_input(in, 2)) x = b.sub(x, b.cast(zero, DType::kF32));
+  return b.mul(x, in[1]);
+}
+
+/// Gives each of a matrix's blocks along `axis` an axis of its own, for its parameters to broadcast over.
+Value* dequantize_blocks(Builder& b, const Coded& matrix, int64_t axis, int64_t block) {
+  const auto by_blocks = [&](Value* x, int64_t run) -> Value* {
+    if (x == nullptr) return nullptr;
+    Shape shape = x->shape();
+    shape.insert(shape.begin(), 2 - x->rank(), 1);
+    shape[axis] = floor_div(shape[axis], run);
+    shape.insert(shape.begin() + axis + 1, run);
+    return b.reshape(x, shape);
+  };
+  Value* real =
+      dequantize(b, by_blocks(matrix.values, block), by_blocks(matrix.scale, 1), by_blocks(matrix.zero_point, 1));
+  return b.reshape(real, matrix.values->shape());
+}
+
+Value* expand(Builder& b, const op::Quantized& op, const Values& in) {
+  const std::vector<Coded> coded = coded_operands(op, in);
+  Values real;
+  for (const Coded& x : std::span(coded).first(op.operands)) {
+    if (op.to == DType::kI32) {
+      real.push_back(centered_integers(b, x.values, x.zero_point));
+    } else if (real.size() == kWeights && op.block > 0 && x.scale != nullptr) {
+      real.push_back(dequantize_blocks(b, x, std::get<op::MatMul>(op.op).transpose_b ? 1 : 0, op.block));
+    } else {
+      real.push_back(x.scale != nullptr ? dequantize(b, x) : x.values);
+    }
+  }
+  Value* y = b.apply(inner_op(op), std::move(real));
+  return coded.back().scale != nullptr ? quantize(b, y, coded.back().scale, coded.back().zero_point, op.to) : y;
+}
+
 template <typename T>
 concept Decomposable = requires(Builder& b, const T& op, const Values& in) { expand(b, op, in); };
 
@@ -105,7 +148,6 @@ bool is_fused(const Op& op, size_t input_count) {
 
 Value* decompose(Builder& b, const Op& op, const Values& inputs) {
   // A fused operator rounds once, so 16-bit operands are widened for the steps in between.
-  const DType dtype = inputs.at(0)->dtype();
   Values wide = inputs;
   for (Value*& x : wide) {
     if (x != nullptr && is_half(x->dtype())) x = b.cast(x, DType::kF32);
@@ -114,7 +156,7 @@ Value* decompose(Builder& b, const Op& op, const Values& inputs) {
       std::visit(Overloaded{[&](const Decomposable auto& kind) { return expand(b, kind, wide); },
                             [&](const auto&) -> Value* { throw internal_error("{} has no decomposition", name(op)); }},
                  op);
-  return b.cast(result, dtype);
+  return b.cast(result, infer_types(op, inputs)[0].dtype);
 }
 
 }  // namespace stretto

@@ -66,8 +66,18 @@ Node& Graph::add_node(Op op, Values inputs, Origin origin, const Node* before) {
   return node;
 }
 
+Value* before_rearranging(Value* x) {
+  while (x->producer() != nullptr && x->producer()->is_any<op::Reshape, op::Transpose>()) x = x->producer()->input(0);
+  return x;
+}
+
+void Graph::name_value(Value* value, std::string label) {
+  if (std::string& held = before_rearranging(value)->label_; held.empty()) held = std::move(label);
+}
+
 void Graph::replace_uses(Value* from, Value* to) {
   if (from == to) return;
+  if (!from->label_.empty()) name_value(to, from->label_);
   for (Node* user : std::exchange(from->users_, {})) {
     *std::ranges::find(user->inputs_, from) = to;
     to->users_.push_back(user);

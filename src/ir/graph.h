@@ -44,6 +44,8 @@ class Value {
 
   /// A graph input's name. Other values need none.
   const std::string& name() const { return name_; }
+  /// What the model calls these elements, if Graph::name_value was told.
+  const std::string& label() const { return label_; }
 
  private:
   friend class Graph;
@@ -54,6 +56,7 @@ class Value {
   std::vector<Node*> users_;
   size_t output_uses_ = 0;
   std::string name_;
+  std::string label_;
 };
 
 using Values = std::vector<Value*>;
@@ -77,6 +80,10 @@ class Node {
   template <typename T>
   const T* as() const {
     return std::get_if<T>(&op_);
+  }
+  template <typename... Kinds>
+  bool is_any() const {
+    return (... || std::holds_alternative<Kinds>(op_));
   }
 
   /// An absent optional input is null. The last is never absent.
@@ -114,7 +121,10 @@ class Graph {
   /// Applies the operator's shape rule and puts the node in front of `before`, or last.
   Node& add_node(Op op, Values inputs, Origin origin = {}, const Node* before = nullptr);
 
-  /// Makes every user of `from`, and every graph output that it is, use `to`.
+  /// Labels the value, or the one that it is a reshape or transpose of, unless that has a label already.
+  static void name_value(Value* value, std::string label);
+
+  /// Makes every user of `from`, and every graph output that it is, use `to`, which also inherits its label.
   void replace_uses(Value* from, Value* to);
   /// Removes a node whose outputs have no uses.
   void erase(Node& node);
@@ -132,6 +142,9 @@ class Graph {
   Values outputs_;
   std::vector<std::string> output_names_;
 };
+
+/// The value that `x` is made from by reshapes and transposes alone.
+Value* before_rearranging(Value* x);
 
 /// Adds the symbols that a node's attributes, result types and subgraphs mention.
 void collect_symbols(const Node& node, SymbolSet& symbols);

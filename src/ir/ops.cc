@@ -12,14 +12,24 @@ void for_each_dim(T& field, const Visit& visit) {
     visit(field);
   } else if constexpr (std::is_same_v<Plain, Type>) {
     for_each_dim(field.shape, visit);
-  } else if constexpr (std::is_same_v<Plain, Shape> || std::is_same_v<Plain, std::vector<Type>>) {
+  } else if constexpr (std::is_same_v<Plain, Shape> || std::is_same_v<Plain, std::vector<Type>> ||
+                       std::is_same_v<Plain, std::vector<op::PriorBoxes>>) {
     for (auto& item : field) for_each_dim(item, visit);
+  } else if constexpr (std::is_same_v<Plain, op::Quantized>) {
+    std::visit([&](auto& inner) { for_each_dim(inner, visit); }, field.op);
   } else if constexpr (HasFields<Plain>) {
     std::apply([&](auto&... member) { (for_each_dim(member, visit), ...); }, field.fields());
   }
 }
 
 }  // namespace
+
+Op::Op() = default;
+Op::Op(const Op& other) = default;
+Op::Op(Op&& other) noexcept = default;
+Op& Op::operator=(const Op& other) = default;
+Op& Op::operator=(Op&& other) noexcept = default;
+Op::~Op() = default;
 
 std::string enumerator_name(std::string_view enumerator) {
   std::string text;
@@ -31,9 +41,14 @@ std::string enumerator_name(std::string_view enumerator) {
   return text;
 }
 
+Op inner_op(const op::Quantized& quantized) {
+  return std::visit([](const auto& inner) { return Op(inner); }, quantized.op);
+}
+
 std::string name(const Op& op) {
   return std::visit(Overloaded{[](const op::Unary& unary) { return name(unary.fn); },
                                [](const op::Binary& binary) { return name(binary.fn); },
+                               [](const op::Quantized& quantized) { return "quantized_" + name(inner_op(quantized)); },
                                []<typename T>(const T&) { return std::string(T::kName); }},
                     op);
 }

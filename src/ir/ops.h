@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "base/tensor.h"
+#include "ir/detection_ops.h"
 #include "ir/reflection.h"
 #include "ir/type.h"
 
@@ -386,6 +387,37 @@ struct Nms {
   STRETTO_OP("nms", limit)
 };
 
+// ---- Quantisation. Integers stand for the real numbers (x - zero) * scale. A scale is float32, a zero has the type of
+// its integers and is 0 if absent, and both broadcast to the integers. ----
+
+/// Fused. (float32 x, scale, zero?) -> round(x / scale) + zero, with ties to even, saturated to int8 or uint8.
+struct Quantize {
+  DType to = DType::kU8;
+  STRETTO_OP("quantize", to)
+};
+
+/// Fused. (int8 or uint8 x, scale, zero?) -> the real numbers, as float32.
+struct Dequantize {
+  STRETTO_OP("dequantize")
+};
+
+/// Fused. (operands..., scale? and zero? of each operand..., scale? and zero? of the result) -> `op` on the real
+/// numbers that the operands stand for, quantised if `to` is int8 or uint8. An operand without a scale is float32
+/// already. If `to` is int32 there are no scales at all, and `op` is a bare product of the operands less their zeros,
+/// exactly.
+struct Quantized {
+  std::variant<Chain, Reduce, Pool, MatMul, Conv> op;
+  int64_t operands = 1;
+  DType to = DType::kF32;
+  /// Above 0, a MatMul's weights have a scale and a zero for each run of this many along the depth, which it divides.
+  int64_t block = 0;
+  STRETTO_OP("quantized", op, operands, to, block)
+
+  /// Positions among the inputs. The result counts as the operand after the last.
+  size_t scale_of(size_t operand) const { return operands + (2 * operand); }
+  size_t zero_of(size_t operand) const { return scale_of(operand) + 1; }
+};
+
 // ---- Dynamic: these give symbols their values, and so divide a run into stages ----
 
 /// (integer x) -> nothing. Binds each symbol to the matching element of x.
@@ -436,18 +468,33 @@ struct Fail {
 
 }  // namespace op
 
-using Op =
+using AnyOp =
     std::variant<op::Constant, op::Sizes, op::Iota, op::Unary, op::Binary, op::Select, op::Cast, op::Bitcast, op::Chain,
                  op::Reshape, op::Transpose, op::Slice, op::Concat, op::Expand, op::Pad, op::Gather, op::GatherElements,
                  op::GatherNd, op::ScatterElements, op::ScatterNd, op::NonZero, op::Reduce, op::Cumulative, op::TopK,
                  op::Softmax, op::LayerNorm, op::GroupNorm, op::MatMul, op::Conv, op::ConvTranspose, op::Attention,
                  op::EmbeddingBag, op::Determinant, op::Recurrent, op::Pool, op::Resize, op::GridSample, op::RoiAlign,
-                 op::Nms, op::ReadSizes, op::If, op::Loop, op::Custom, op::Fail>;
+                 op::Nms, op::PriorBoxes, op::DecodeBoxes, op::MulticlassNms, op::DetectionOutput, op::FindCandidates,
+                 op::Quantize, op::Dequantize, op::Quantized, op::ReadSizes, op::If, op::Loop, op::Custom, op::Fail>;
+
+/// Any one operator. Copying so wide a variant is much code, which this has compiled once and not in every file.
+struct Op : AnyOp {
+  using AnyOp::AnyOp;
+  Op();
+  Op(const Op& other);
+  Op(Op&& other) noexcept;
+  Op& operator=(const Op& other);
+  Op& operator=(Op&& other) noexcept;
+  ~Op();
+};
 
 /// The positions of the inputs of MatMul, Conv and ConvTranspose.
 enum ProductInput { kData, kWeights, kBias, kResidual };
 
-/// The operator's name, or its function's for Unary and Binary: "conv", "add".
+/// The operator inside.
+Op inner_op(const op::Quantized& quantized);
+
+/// The operator's name, or its function's for Unary and Binary: "conv", "add", "quantized_conv".
 std::string name(const Op& op);
 
 /// Whether the operator is run between plans, not inside one.

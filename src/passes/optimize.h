@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ir/graph.h"
+#include "ir/layer_set.h"
 
 namespace stretto {
 
@@ -18,6 +19,8 @@ struct OptimizeOptions {
   std::string dump_directory;
   /// With a 16-bit type, products and what follows them are stored in that type.
   DType precision = DType::kF32;
+  /// The layers whose precision is never lowered.
+  LayerSet keep_f32;
 };
 
 /// How often each rule applied, by name.

@@ -15,12 +15,7 @@ namespace {
 constexpr double kLargestF16 = 65504;
 constexpr double kSmallestNormalF16 = 0x1p-14;
 
-template <typename... Ops>
-bool is_any(const Node& node) {
-  return (... || is<Ops>(node));
-}
-
-bool is_product(const Node& node) { return is_any<op::MatMul, op::Conv, op::ConvTranspose, op::Attention>(node); }
+bool is_product(const Node& node) { return node.is_any<op::MatMul, op::Conv, op::ConvTranspose, op::Attention>(); }
 
 /// Its results are about as large as its operands, or bounded.
 bool keeps_range(const op::Unary& unary) {
@@ -45,8 +40,8 @@ bool keeps_range(const Node& node) {
                               : keeps_range(std::get<op::Binary>(step.op), step.operands[0] == step.operands[1]);
     });
   }
-  return is_any<op::Reshape, op::Transpose, op::Slice, op::Concat, op::Expand, op::Pad, op::Gather, op::Pool,
-                op::Resize, op::Softmax, op::LayerNorm, op::GroupNorm>(node);
+  return node.is_any<op::Reshape, op::Transpose, op::Slice, op::Concat, op::Expand, op::Pad, op::Gather, op::Pool,
+                     op::Resize, op::Softmax, op::LayerNorm, op::GroupNorm>();
 }
 
 /// A floor such as 1e-10 guards a logarithm or a division, and float16 would round it to 0.
@@ -92,7 +87,7 @@ class Narrower {
 
   /// Not an index or a scale.
   static bool is_operand(const Node& node, size_t index) {
-    return node.input(index) != nullptr && (index == 0 || !is_any<op::Gather, op::Resize>(node));
+    return node.input(index) != nullptr && (index == 0 || !node.is_any<op::Gather, op::Resize>());
   }
 
   /// Whether its largest element is within the range that float16 holds to full precision. bfloat16 holds any.

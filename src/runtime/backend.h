@@ -83,6 +83,8 @@ class Backend {
   virtual std::shared_ptr<Device> device() const { return nullptr; }
   /// What has gone wrong so far without stopping anything, such as a library's kernel that had to be dropped.
   virtual std::vector<std::string> warnings() const { return {}; }
+  /// The memory that the weights which it has packed so far take.
+  virtual int64_t weight_bytes() const { return 0; }
 };
 
 }  // namespace stretto

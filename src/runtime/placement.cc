@@ -6,14 +6,9 @@
 namespace stretto {
 namespace {
 
-template <typename... Ops>
-bool is_any(const Node& node) {
-  return (... || (node.as<Ops>() != nullptr));
-}
-
 bool is_heavy(const Node& node) {
-  return is_any<op::MatMul, op::Conv, op::ConvTranspose, op::Attention, op::Recurrent, op::Pool, op::Resize,
-                op::LayerNorm, op::GroupNorm>(node);
+  return node.is_any<op::MatMul, op::Conv, op::ConvTranspose, op::Attention, op::Recurrent, op::Pool, op::Resize,
+                     op::LayerNorm, op::GroupNorm, op::Quantized>();
 }
 
 /// A minimum cut by augmenting paths, from the host's vertices to the device's.
@@ -103,7 +98,7 @@ std::unordered_set<const Node*> better_on_host(const Graph& graph, const std::fu
   for (const Node& node : graph.nodes()) {
     // What follows from sizes crosses once for each plan, and control flow takes its operands from either side.
     const bool data_free = !node.outputs().empty() && node.output()->dependence() != Dependence::kData;
-    if (data_free || is_any<op::If, op::Loop>(node)) continue;
+    if (data_free || node.is_any<op::If, op::Loop>()) continue;
     const bool host = is_dynamic(node.op()) || needs_host(node);
     vertices[&node] = network.add_vertex(!host && is_heavy(node) ? Network::Side::kDevice : Network::Side::kOpen);
     if (host) sources.push_back(vertices[&node]);

@@ -28,6 +28,7 @@ double count_flops(const Op& op, std::span<const Tensor> inputs, std::span<const
                  [&](const op::Recurrent&) {
                    return sums(inputs[0].shape()[0] * inputs[0].shape()[1], inputs[1].count() + inputs[2].count());
                  },
+                 [&](const op::Quantized& quantized) { return count_flops(inner_op(quantized), inputs, outputs); },
                  [](const auto&) { return 0.0; }},
       op);
 }

@@ -36,6 +36,9 @@ MaybeKernel lower(const op::Binary& op, const Node& node, Machine& machine);
 MaybeKernel lower(const op::Select& op, const Node& node, Machine& machine);
 MaybeKernel lower(const op::Cast& op, const Node& node, Machine& machine);
 MaybeKernel lower(const op::Chain& op, const Node& node, Machine& machine);
+MaybeKernel lower(const op::Quantize& op, const Node& node, Machine& machine);
+MaybeKernel lower(const op::Dequantize& op, const Node& node, Machine& machine);
+MaybeKernel lower_quantized_chain(const Node& node, Machine& machine);
 
 // movement.cc
 MaybeKernel lower(const op::Bitcast& op, const Node& node, Machine& machine);
@@ -82,6 +85,13 @@ MaybeKernel lower(const op::Conv& op, const Node& node, Machine& machine);
 // conv_transpose.cc
 MaybeKernel lower(const op::ConvTranspose& op, const Node& node, Machine& machine);
 
+// int8/quantized.cc
+MaybeKernel lower(const op::Quantized& op, const Node& node, Machine& machine);
+
+// narrow_matmul.cc
+/// A Quantized MatMul whose left operand is float32.
+MaybeKernel lower_weight_only(const Node& node, Machine& machine);
+
 // pool.cc
 MaybeKernel lower(const op::Pool& op, const Node& node, Machine& machine);
 
@@ -101,5 +111,12 @@ MaybeKernel lower(const op::EmbeddingBag& op, const Node& node, Machine& machine
 
 // nms.cc
 MaybeKernel lower(const op::Nms& op, const Node& node, Machine& machine);
+
+// detection.cc
+MaybeKernel lower(const op::PriorBoxes& op, const Node& node, Machine& machine);
+MaybeKernel lower(const op::DecodeBoxes& op, const Node& node, Machine& machine);
+MaybeKernel lower(const op::MulticlassNms& op, const Node& node, Machine& machine);
+MaybeKernel lower(const op::DetectionOutput& op, const Node& node, Machine& machine);
+MaybeKernel lower(const op::FindCandidates& op, const Node& node, Machine& machine);
 
 }  // namespace stretto::cpu

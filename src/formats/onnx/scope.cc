@@ -101,6 +101,10 @@ void Scope::import_node(const NodeProto& node) {
       if (i >= outputs.size()) throw invalid("the operator has no output {}", i);
       // Where the graph is cut at one output of a node, the input of that name takes its place.
       items_.emplace(node.outputs[i], outputs[i]);
+      if (Value* const* tensor = std::get_if<Value*>(&outputs[i]);
+          tensor != nullptr && *tensor != nullptr && call_ == nullptr) {
+        Graph::name_value(*tensor, node.outputs[i]);
+      }
     }
   } catch (const Error& error) {
     throw error.within(describe(origin));

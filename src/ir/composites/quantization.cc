@@ -5,6 +5,16 @@
 #include "ir/composites/shapes.h"
 
 namespace stretto {
+namespace {
+
+bool is_byte(DType dtype) { return dtype == DType::kI8 || dtype == DType::kU8; }
+
+/// Whether op::Quantize and op::Dequantize take these parameters, for integers of this type.
+bool are_plain(const Value* scale, const Value* zero_point, DType dtype) {
+  return is_byte(dtype) && scale->dtype() == DType::kF32 && (zero_point == nullptr || zero_point->dtype() == dtype);
+}
+
+}  // namespace
 
 Value* spread_parameter(Builder& b, Value* parameter, const Value* x, int64_t axis, int64_t block) {
   if (parameter == nullptr) return nullptr;
@@ -25,11 +35,14 @@ Value* round_to_steps(Builder& b, Value* steps, Value* zero_point, DType dtype) 
 
 Value* quantize(Builder& b, Value* x, Value* scale, Value* zero_point, DType dtype) {
   if (!is_float(scale->dtype())) scale = to_real(b, scale);
-  return round_to_steps(b, b.div(b.cast(x, scale->dtype()), scale), zero_point, dtype);
+  x = b.cast(x, scale->dtype());
+  if (are_plain(scale, zero_point, dtype)) return b.apply(op::Quantize{dtype}, {x, scale, zero_point});
+  return round_to_steps(b, b.div(x, scale), zero_point, dtype);
 }
 
 Value* dequantize(Builder& b, Value* x, Value* scale, Value* zero_point) {
   scale = to_real(b, scale);
+  if (are_plain(scale, zero_point, x->dtype())) return b.apply(op::Dequantize{}, {x, scale, zero_point});
   x = b.cast(x, scale->dtype());
   return b.mul(zero_point != nullptr ? b.sub(x, b.cast(zero_point, x->dtype())) : x, scale);
 }
@@ -39,13 +52,34 @@ Value* centered_integers(Builder& b, Value* x, Value* zero_point) {
   return zero_point != nullptr ? b.sub(x, b.cast(zero_point, DType::kI32)) : x;
 }
 
-Quantized quantize_dynamically(Builder& b, Value* x) {
-  const Ints axes = iota(0, x->rank());
-  Value* low = b.min(b.reduce(op::ReduceFn::kMin, x, axes, false), 0);
-  Value* range = b.sub(b.max(b.reduce(op::ReduceFn::kMax, x, axes, false), 0), low);
+Coded quantize_dynamically(Builder& b, Value* x, const Ints& axes) {
+  const auto extreme = [&](op::ReduceFn fn) {
+    return axes.empty() ? b.reduce(fn, x, iota(0, x->rank()), false) : b.reduce(fn, x, axes);
+  };
+  Value* low = b.min(extreme(op::ReduceFn::kMin), 0);
+  Value* range = b.sub(b.max(extreme(op::ReduceFn::kMax), 0), low);
   Value* scale = b.select(b.equal(range, 0), b.scalar(x, 1), b.div(range, 255));
   Value* zero_point = quantize(b, b.unary(op::UnaryFn::kNeg, low), scale, nullptr, DType::kU8);
   return {quantize(b, x, scale, zero_point, DType::kU8), scale, zero_point};
+}
+
+Value* apply_quantized(Builder& b, op::Quantized op, std::vector<Coded> operands, const Coded& result) {
+  while (operands.back().values == nullptr) operands.pop_back();
+  op.operands = std::ssize(operands);
+  Values inputs;
+  for (const Coded& x : operands) inputs.push_back(x.values);
+  operands.push_back(result);
+  for (const Coded& x : operands) inputs.insert(inputs.end(), {x.scale, x.zero_point});
+  return b.apply(std::move(op), std::move(inputs));
+}
+
+std::vector<Coded> coded_operands(const op::Quantized& op, const Values& inputs) {
+  const auto at = [&](size_t index) { return index < inputs.size() ? inputs[index] : nullptr; };
+  std::vector<Coded> operands;
+  for (int64_t i = 0; i <= op.operands; ++i) {
+    operands.push_back({i < op.operands ? at(i) : nullptr, at(op.scale_of(i)), at(op.zero_of(i))});
+  }
+  return operands;
 }
 
 }  // namespace stretto

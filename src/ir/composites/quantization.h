@@ -1,4 +1,4 @@
-// Linear quantisation, spelled out exactly. Scales and zero points broadcast to x; a zero point may be null.
+// Linear quantisation, of any type. Scales and zero points broadcast to x; a zero point may be null.
 #pragma once
 
 #include "ir/builder.h"
@@ -11,20 +11,28 @@ Value* spread_parameter(Builder& b, Value* parameter, const Value* x, int64_t ax
 
 /// round(steps) + zero_point, with ties to even, saturated to the integer type.
 Value* round_to_steps(Builder& b, Value* steps, Value* zero_point, DType dtype);
-/// The same for x / scale, divided in the type of the scale.
+/// The same for x / scale, divided in the type of the scale. From float32 to 8 bits, this is an op::Quantize.
 Value* quantize(Builder& b, Value* x, Value* scale, Value* zero_point, DType dtype);
-/// (x - zero_point) * scale, as float32 or wider.
+/// (x - zero_point) * scale, as float32 or wider. From 8 bits to float32, this is an op::Dequantize.
 Value* dequantize(Builder& b, Value* x, Value* scale, Value* zero_point);
 /// x - zero_point as int32, in which products of 8-bit integers add up exactly.
 Value* centered_integers(Builder& b, Value* x, Value* zero_point);
 
-struct Quantized {
-  Value* steps;
-  Value* scale;
-  Value* zero_point;
+/// Integers and what they stand for. Without a scale, `values` are real numbers already.
+struct Coded {
+  Value* values = nullptr;
+  Value* scale = nullptr;
+  Value* zero_point = nullptr;
 };
 
-/// To uint8, over the range of x's own elements and 0.
-Quantized quantize_dynamically(Builder& b, Value* x);
+inline Value* dequantize(Builder& b, const Coded& x) { return dequantize(b, x.values, x.scale, x.zero_point); }
+
+/// To uint8, over the range of x's own elements and 0: one for each line along `axes`, or without any, one for all.
+Coded quantize_dynamically(Builder& b, Value* x, const Ints& axes = {});
+
+/// An op::Quantized, whose `operands` attribute is filled in. Of `result`, only the scale and the zero point count.
+Value* apply_quantized(Builder& b, op::Quantized op, std::vector<Coded> operands, const Coded& result = {});
+/// The operands of such a node, and after them the scale and zero point of its result.
+std::vector<Coded> coded_operands(const op::Quantized& op, const Values& inputs);
 
 }  // namespace stretto

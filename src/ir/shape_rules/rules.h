@@ -94,6 +94,18 @@ Types infer(const op::GridSample& op, const Operands& in);
 Types infer(const op::RoiAlign& op, const Operands& in);
 Types infer(const op::Nms& op, const Operands& in);
 
+// detection.cc
+Types infer(const op::PriorBoxes& op, const Operands& in);
+Types infer(const op::DecodeBoxes& op, const Operands& in);
+Types infer(const op::MulticlassNms& op, const Operands& in);
+Types infer(const op::DetectionOutput& op, const Operands& in);
+Types infer(const op::FindCandidates& op, const Operands& in);
+
+// quantization.cc
+Types infer(const op::Quantize& op, const Operands& in);
+Types infer(const op::Dequantize& op, const Operands& in);
+Types infer(const op::Quantized& op, const Operands& in);
+
 // dynamic.cc
 Types infer(const op::ReadSizes& op, const Operands& in);
 Types infer(const op::If& op, const Operands& in);

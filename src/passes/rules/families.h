@@ -51,6 +51,12 @@ Rules window_rules();
 Rule split_projection();
 /// Folds what comes after a convolution, matrix product or norm into it.
 Rules epilogue_rules();
+/// Brings quantised models into one form: float operators between Dequantize and Quantize nodes, close around them.
+Rules dequantize_rules();
+/// Lets those operators read and write the integers themselves.
+Rules quantized_rules();
+/// Joins a detector's priors, decoding and suppression.
+Rules detection_rules();
 /// Joins runs of elementwise nodes.
 Rule fuse_chains();
 

@@ -28,8 +28,8 @@ Items dequantize_linear(Builder& b, const Call& node) {
 }
 
 Items dynamic_quantize(Builder& b, const Call& node) {
-  const Quantized y = quantize_dynamically(b, node.input(0));
-  return {y.steps, y.scale, y.zero_point};
+  const Coded y = quantize_dynamically(b, node.input(0));
+  return {y.values, y.scale, y.zero_point};
 }
 
 /// A parameter of a product's left operand, for which a vector has one element for each row.
@@ -76,8 +76,8 @@ Items linear_conv(Builder& b, const Call& node) {
   return b.to_channels_first(requantize(b, node, sums, node.scalar(1), node.input(4)));
 }
 
-Value* scaled_product(Builder& b, const Quantized& left, const Quantized& right, Value* bias) {
-  Value* sums = integer_product(b, left.steps, left.zero_point, right.steps, right.zero_point);
+Value* scaled_product(Builder& b, const Coded& left, const Coded& right, Value* bias) {
+  Value* sums = integer_product(b, left.values, left.zero_point, right.values, right.zero_point);
   Value* y = dequantize(b, sums, b.mul(widen(b, for_rows(b, left.scale)), widen(b, right.scale)), nullptr);
   return b.cast(bias != nullptr ? b.add(y, widen(b, bias)) : y, right.scale->dtype());
 }
