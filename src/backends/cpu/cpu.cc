@@ -10,6 +10,7 @@ class CpuBackend final : public Backend {
   explicit CpuBackend(cpu::Isa isa) : machine_{isa, {}} {}
 
   std::string_view name() const override { return "cpu"; }
+  int64_t weight_bytes() const override { return machine_.weights.bytes(); }
 
   std::optional<Kernel> lower(const Node& node) override {
     return std::visit(

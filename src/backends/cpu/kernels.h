@@ -7,6 +7,7 @@
 
 #include "backends/cpu/isa.h"
 #include "backends/cpu/weights.h"
+#include "ir/layer_set.h"
 #include "runtime/backend.h"
 
 namespace stretto::cpu {
@@ -15,6 +16,9 @@ namespace stretto::cpu {
 struct Machine {
   Isa isa;
   WeightCache weights;
+  /// What the constant weights of products are stored in, but for those of `keep_f32`.
+  DType precision = DType::kF32;
+  LayerSet keep_f32;
 
   /// The cache, if that input of the node is a constant.
   WeightCache* cache_for(const Node& node, size_t input) {

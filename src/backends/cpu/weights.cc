@@ -10,8 +10,14 @@ const float* WeightCache::get(const Tensor& weights, const Packing& packing, int
     Team team(threads);
     packing.pack(reinterpret_cast<const float*>(weights.bytes()), reinterpret_cast<float*>(packed.get()), team);
     entry = {weights, std::move(packed)};
+    bytes_ += packing.floats * int64_t{sizeof(float)};
   }
   return reinterpret_cast<const float*>(entry.packed.get());
+}
+
+int64_t WeightCache::bytes() const {
+  const std::lock_guard lock(mutex_);
+  return bytes_;
 }
 
 PackedInput::PackedInput(const Site& site, size_t index, WeightCache* cache, Packing packing, Scratch& scratch)

@@ -16,7 +16,7 @@ namespace stretto::cpu {
 struct Packing {
   /// With the weights' shape, tells this layout from any other.
   std::string name;
-  int64_t floats;
+  int64_t floats;  ///< The room that it takes, whatever the type of its elements.
   /// `from` may be misaligned.
   std::function<void(const float* from, float* to, Team& team)> pack;
 };
@@ -26,6 +26,8 @@ class WeightCache {
  public:
   /// Packs on first need. The result lasts as long as the cache.
   const float* get(const Tensor& weights, const Packing& packing, int threads);
+  /// The memory of all that it has packed.
+  int64_t bytes() const;
 
  private:
   struct Entry {
@@ -33,7 +35,8 @@ class WeightCache {
     std::shared_ptr<std::byte> packed;
   };
 
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
+  int64_t bytes_ = 0;
   std::map<std::tuple<const std::byte*, Ints, std::string>, Entry> entries_;
 };
 
