@@ -227,6 +227,52 @@ STRETTO_API stretto_status stretto_profile(stretto_engine* engine, const char* c
                                            const stretto_tensor* const* inputs, size_t input_count, int runs,
                                            stretto_report_format format, char** text);
 
+/* ---- Quantisation ---- */
+
+/* Runs the model's layers in int8 by this file of ranges: one that a calibration saved, or a calibration cache of
+ * TensorRT's. The file is read here. */
+STRETTO_API stretto_status stretto_options_set_ranges(stretto_options* options, const char* path);
+/* "int8" or "int4": rounds the weights alone, which needs no data. */
+STRETTO_API stretto_status stretto_options_set_weights(stretto_options* options, const char* type);
+
+/* How stretto_quantize goes about its work. */
+typedef struct stretto_calibration stretto_calibration;
+
+STRETTO_API stretto_status stretto_calibration_create(stretto_calibration** calibration);
+STRETTO_API void stretto_calibration_destroy(stretto_calibration* calibration);
+
+/* How a value's range is chosen: "minmax" (the default), "percentile" or "entropy". */
+STRETTO_API stretto_status stretto_calibration_set_method(stretto_calibration* calibration, const char* method);
+/* For "percentile": the share of a value's magnitudes that its range covers; 99.99 by default. */
+STRETTO_API stretto_status stretto_calibration_set_percentile(stretto_calibration* calibration, double percentile);
+/* Keeps the most harmful layers in float, until no output differs from float32's by more than this fraction of its
+ * largest magnitude. */
+STRETTO_API stretto_status stretto_calibration_set_max_error(stretto_calibration* calibration, double error);
+/* Also writes the ranges to this file, for stretto_options_set_ranges. */
+STRETTO_API stretto_status stretto_calibration_save_ranges(stretto_calibration* calibration, const char* path);
+/* Called after each step, on the thread that quantises. `total` is 0 until it is known. A failure ends the work. */
+typedef stretto_status (*stretto_progress_callback)(const char* stage, size_t done, size_t total, void* user_data);
+STRETTO_API stretto_status stretto_calibration_set_progress(stretto_calibration* calibration,
+                                                            stretto_progress_callback progress, void* user_data);
+
+/* Called for one batch after another, on the thread that quantises. It fills `batch`, or leaves it alone when there
+ * are no more. A failure ends the work. */
+typedef struct stretto_batch stretto_batch;
+typedef stretto_status (*stretto_batch_callback)(stretto_batch* batch, void* user_data);
+/* Takes inputs as stretto_run does, and copies them. */
+STRETTO_API stretto_status stretto_batch_fill(stretto_batch* batch, const char* const* names,
+                                              const stretto_tensor* const* inputs, size_t input_count);
+
+/* Calibrates the engine's model on the batches, and gives an int8 engine with the same options. Where those name
+ * ranges or a type for the weights, the batches only measure the error. `calibration` may be NULL. */
+STRETTO_API stretto_status stretto_quantize(const stretto_engine* engine, const stretto_calibration* calibration,
+                                            stretto_batch_callback next_batch, void* user_data,
+                                            stretto_engine** quantized);
+/* For an engine that stretto_quantize made: the error of each output and each layer. Release it with
+ * stretto_text_destroy. */
+STRETTO_API stretto_status stretto_engine_quantization_report(const stretto_engine* engine,
+                                                              stretto_report_format format, char** text);
+
 /* ---- Devices ---- */
 
 /* Such as "cuda:0"; NULL for an engine that runs on the host, which the functions below refuse. */

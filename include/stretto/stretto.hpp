@@ -66,6 +66,7 @@ struct Destroy {
   void operator()(char* text) const { stretto_text_destroy(text); }
   void operator()(stretto_tensor* tensor) const { stretto_tensor_destroy(tensor); }
   void operator()(stretto_options* options) const { stretto_options_destroy(options); }
+  void operator()(stretto_calibration* calibration) const { stretto_calibration_destroy(calibration); }
   void operator()(stretto_engine* engine) const { stretto_engine_destroy(engine); }
 };
 
@@ -452,6 +453,58 @@ class Inputs {
   std::vector<Tensor> tensors_;
 };
 
+// How Engine::quantize goes about its work. What is left empty keeps the library's default; stretto.h describes each.
+struct Calibration {
+  std::string method = {};
+  std::optional<double> percentile = {};
+  std::optional<double> max_error = {};
+  std::filesystem::path save_ranges = {};
+  std::function<void(std::string_view stage, size_t done, size_t total)> progress = {};
+};
+
+// Gives one batch after another, and then nothing. A batch's memory must last until the next call.
+using BatchSource = std::function<std::optional<Inputs>()>;
+
+namespace detail {
+
+inline Owned<stretto_calibration> to_c(const Calibration& calibration) {
+  auto owner = create<stretto_calibration>(stretto_calibration_create);
+  stretto_calibration* handle = owner.get();
+  const auto& [method, percentile, max_error, save_ranges, progress] = calibration;
+  if (!method.empty()) check(stretto_calibration_set_method(handle, c_text(method)));
+  if (percentile) check(stretto_calibration_set_percentile(handle, *percentile));
+  if (max_error) check(stretto_calibration_set_max_error(handle, *max_error));
+  if (!save_ranges.empty()) check(stretto_calibration_save_ranges(handle, c_text(save_ranges.native())));
+  return owner;
+}
+
+// Carries the exception of a callback around the C interface.
+struct Relay {
+  const BatchSource& next_batch;
+  const Calibration& calibration;
+  std::exception_ptr failure = {};
+
+  template <class Step>
+  static stretto_status call(void* self, Step step) noexcept {
+    auto& relay = *static_cast<Relay*>(self);
+    try {
+      return step(relay);
+    } catch (...) {
+      relay.failure = std::current_exception();
+      return STRETTO_BAD_INPUT;
+    }
+  }
+
+  static stretto_status report(const char* stage, size_t done, size_t total, void* self) {
+    return call(self, [&](const Relay& relay) {
+      if (relay.calibration.progress) relay.calibration.progress(stage, done, total);
+      return STRETTO_OK;
+    });
+  }
+};
+
+}  // namespace detail
+
 // A loaded model. Its constant methods may be called from many threads at once.
 class Engine {
  public:
@@ -531,6 +584,31 @@ class Engine {
       return detail::create<char>(stretto_profile, handle(), in..., runs, static_cast<stretto_report_format>(format))
           .get();
     });
+  }
+
+  // Calibrates this engine's model on the batches, and gives an int8 engine with the same options. What a callback
+  // throws ends the work, and is thrown from here.
+  Engine quantize(const BatchSource& next_batch, const Calibration& calibration = {}) const {
+    const auto fill = [](stretto_batch* batch, void* self) {
+      return detail::Relay::call(self, [batch](const detail::Relay& relay) {
+        const std::optional<Inputs> inputs = relay.next_batch();
+        return inputs ? inputs->apply([batch](auto... in) { return stretto_batch_fill(batch, in...); }) : STRETTO_OK;
+      });
+    };
+    detail::Relay relay{next_batch, calibration};
+    const auto settings = detail::to_c(calibration);
+    detail::check(stretto_calibration_set_progress(settings.get(), detail::Relay::report, &relay));
+    stretto_engine* made = nullptr;
+    const stretto_status status = stretto_quantize(handle(), settings.get(), fill, &relay, &made);
+    if (relay.failure) std::rethrow_exception(relay.failure);
+    detail::check(status);
+    return Engine(detail::Owned<stretto_engine>(made));
+  }
+
+  // For an engine that quantize() made: the error of each output and each layer.
+  std::string quantization_report(ReportFormat format = ReportFormat::kText) const {
+    const auto as = static_cast<stretto_report_format>(format);
+    return detail::create<char>(stretto_engine_quantization_report, handle(), as).get();
   }
 
   // Such as "cuda:0". Empty for an engine that runs on the host, which the methods below refuse.
