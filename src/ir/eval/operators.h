@@ -61,4 +61,11 @@ void run(const op::Recurrent& op, Tensors in, Tensors out);
 // nms.cc
 void run(const op::Nms& op, Tensors in, Tensors out);
 
+// detection.cc
+void run(const op::PriorBoxes& op, Tensors in, Tensors out);
+void run(const op::DecodeBoxes& op, Tensors in, Tensors out);
+void run(const op::MulticlassNms& op, Tensors in, Tensors out);
+void run(const op::DetectionOutput& op, Tensors in, Tensors out);
+void run(const op::FindCandidates& op, Tensors in, Tensors out);
+
 }  // namespace stretto::eval
