@@ -1,5 +1,7 @@
 #include "runtime/context.h"
 
+#include <algorithm>
+
 #include "runtime/device_context.h"
 
 namespace stretto {
@@ -30,6 +32,15 @@ ContextPool::Lease ContextPool::borrow() {
   Lease lease(idle_.back(), {this});
   idle_.pop_back();
   return lease;
+}
+
+int64_t ContextPool::release_idle() {
+  const std::lock_guard lock(mutex_);
+  int64_t bytes = 0;
+  for (const Context* context : idle_) bytes += context->arena_bytes();
+  std::erase_if(all_, [&](const auto& context) { return std::ranges::count(idle_, context.get()) > 0; });
+  idle_.clear();
+  return bytes;
 }
 
 void ContextPool::GiveBack::operator()(Context* context) const noexcept {

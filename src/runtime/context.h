@@ -18,6 +18,7 @@ class Context {
  public:
   /// At least this many bytes. What an earlier call returned is no longer valid.
   std::byte* arena(int64_t bytes);
+  int64_t arena_bytes() const { return capacity_; }
   /// Made on first need.
   DeviceContext& on(const std::shared_ptr<Device>& device);
 
@@ -43,6 +44,8 @@ class ContextPool {
 
   /// The context that was given back last, whose arena is likeliest to be in the cache.
   Lease borrow();
+  /// Frees the contexts that no run holds, and gives the bytes of their arenas on the host.
+  int64_t release_idle();
 
  private:
   std::mutex mutex_;
