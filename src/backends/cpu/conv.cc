@@ -5,6 +5,7 @@
 #include "backends/cpu/gemm.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/pad.h"
+#include "backends/cpu/storage.h"
 #include "backends/cpu/window_walk.h"
 #include "backends/cpu/winograd.h"
 
@@ -28,7 +29,7 @@ Call plan_depthwise(Isa isa, WeightCache* cache, const Site& site) {
 
 /// Each group's weights [outputs, inputs, taps] become a matrix [taps * inputs, outputs].
 Packing pack_filters(const Panels& panels, int64_t groups, int64_t outputs, int64_t inputs, int64_t taps) {
-  return {"filters in " + std::to_string(groups), checked_mul(groups, panels.floats()),
+  return {panels.name("filters in " + std::to_string(groups)), checked_mul(groups, panels.floats()),
           [=](const float* from, float* to, Team& team) {
             panels.for_each(team, groups, [&](int64_t group, int64_t panel) {
               for (int64_t tap = 0; tap < taps; ++tap) {
@@ -62,7 +63,7 @@ Ints for_all_axes(Ints spatial, int64_t outside) {
   return spatial;
 }
 
-Call plan_dense(Isa isa, WeightCache* cache, const Site& site) {
+Call plan_dense(Isa isa, const WeightStore& store, const Site& site) {
   const auto& conv = site.as<op::Conv>();
   const Ints& out_shape = site.outputs[0].shape();
   const int64_t inputs = site.inputs[kWeights].shape()[1];
@@ -89,9 +90,10 @@ Call plan_dense(Isa isa, WeightCache* cache, const Site& site) {
   const Gemm gemm(isa,
                   {LoopNest(IntSpan(out_shape).first(out_shape.size() - 1), {place_steps}),
                    window_segments(conv.window, image_strides, inputs), outputs, out_shape.back(), conv.groups},
-                  conv.activation, site.threads);
-  const Panels panels(isa, taps * inputs, outputs);
-  const PackedInput weights(site, kWeights, cache, pack_filters(panels, conv.groups, outputs, inputs, taps), scratch);
+                  conv.activation, site.threads, store.format);
+  const Panels panels(isa, taps * inputs, outputs, store.format);
+  const PackedInput weights(site, kWeights, store.cache, pack_filters(panels, conv.groups, outputs, inputs, taps),
+                            scratch);
 
   const auto run = [=](const Frame& frame) {
     if (padder) padder->run(frame.inputs[kData], nullptr, padded.in(frame), frame.team);
@@ -110,12 +112,12 @@ Call plan_dense(Isa isa, WeightCache* cache, const Site& site) {
 
 MaybeKernel lower(const op::Conv& op, const Node& node, Machine& machine) {
   if (!is_f32(node)) return std::nullopt;
-  const auto plan = [groups = op.groups, isa = machine.isa,
-                     cache = machine.cache_for(node, kWeights)](const Site& site) {
+  const auto plan = [groups = op.groups, isa = machine.isa, store = store_for(machine, node, kWeights),
+                     transformed = winograd_store_for(machine, node)](const Site& site) {
     const Ints& weights = site.inputs[kWeights].shape();
-    if (groups > 1 && weights[0] == groups && weights[1] == 1) return plan_depthwise(isa, cache, site);
-    std::optional<Call> winograd = cache != nullptr ? plan_winograd(isa, *cache, site) : std::nullopt;
-    return winograd ? std::move(*winograd) : plan_dense(isa, cache, site);
+    if (groups > 1 && weights[0] == groups && weights[1] == 1) return plan_depthwise(isa, store.cache, site);
+    std::optional<Call> winograd = plan_winograd(isa, transformed, site);
+    return winograd ? std::move(*winograd) : plan_dense(isa, store, site);
   };
   return Kernel{plan, {kWeights}};
 }

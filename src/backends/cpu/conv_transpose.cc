@@ -7,6 +7,7 @@
 #include "backends/cpu/gemm.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/simd/tap_sums.h"
+#include "backends/cpu/storage.h"
 
 namespace stretto::cpu {
 namespace {
@@ -175,7 +176,7 @@ class Collector {
   Scratch::Part<TapOffsets> run_taps_;
 };
 
-Call plan_depthwise(Isa isa, WeightCache* cache, const Site& site) {
+Call plan_depthwise(Isa isa, const WeightStore& store, const Site& site) {
   const auto& conv = site.as<op::ConvTranspose>();
   const int64_t channels = conv.groups;
   const int64_t taps = product(conv.window.kernel);
@@ -183,13 +184,13 @@ Call plan_depthwise(Isa isa, WeightCache* cache, const Site& site) {
     transpose_kernel(isa)(from, taps, to, channels, channels, taps);
   };
   Scratch scratch;
-  const PackedInput weights(site, kWeights, cache, {"channels last", channels * taps, by_tap}, scratch);
+  const PackedInput weights(site, kWeights, store.cache, {"channels last", channels * taps, by_tap}, scratch);
   const Collector collector(isa, site, {1, 0, 0, channels}, scratch);
   const auto run = [=](const Frame& frame) { collector.run(frame, frame.input(kData), weights.get(frame)); };
   return {"conv_transpose_depthwise", run, scratch.bytes()};
 }
 
-Call plan_dense(Isa isa, WeightCache* cache, const Site& site) {
+Call plan_dense(Isa isa, const WeightStore& store, const Site& site) {
   const auto& conv = site.as<op::ConvTranspose>();
   const IntSpan image = site.inputs[kData].shape();
   const int64_t pixels = product(image.first(image.size() - 1));
@@ -208,9 +209,9 @@ Call plan_dense(Isa isa, WeightCache* cache, const Site& site) {
                                    : Contributions{conv.groups, checked_mul(taps, product_step), product_step, columns};
   GemmShape shape = GemmShape::plain(pixels, inputs, image.back(), columns, layout.pixel_step);
   shape.batch = products;
-  const Gemm gemm(isa, shape, {}, site.threads);
+  const Gemm gemm(isa, shape, {}, site.threads, store.format);
 
-  const Panels panels(isa, inputs, columns);
+  const Panels panels(isa, inputs, columns, store.format);
   const auto pack = [=](const float* from, float* to, Team& team) {
     panels.for_each(team, products, [&](int64_t index, int64_t panel) {
       panels.pack(panel, from + (index / per_group * inputs * outputs * taps) + (index % per_group),
@@ -218,9 +219,10 @@ Call plan_dense(Isa isa, WeightCache* cache, const Site& site) {
     });
   };
   Scratch scratch;
-  const PackedInput weights(
-      site, kWeights, cache,
-      {"transposed filters in " + std::to_string(conv.groups), checked_mul(products, panels.floats()), pack}, scratch);
+  const PackedInput weights(site, kWeights, store.cache,
+                            {panels.name("transposed filters in " + std::to_string(conv.groups)),
+                             checked_mul(products, panels.floats()), pack},
+                            scratch);
   const auto contributions = scratch.add(product(Ints{products, pixels, columns}));
   const Collector collector(isa, site, layout, scratch);
   const auto run = [=](const Frame& frame) {
@@ -241,9 +243,9 @@ Call plan_dense(Isa isa, WeightCache* cache, const Site& site) {
 MaybeKernel lower(const op::ConvTranspose& op, const Node& node, Machine& machine) {
   if (!is_f32(node)) return std::nullopt;
   const auto plan = [groups = op.groups, isa = machine.isa,
-                     cache = machine.cache_for(node, kWeights)](const Site& site) {
+                     store = store_for(machine, node, kWeights)](const Site& site) {
     const Ints& weights = site.inputs[kWeights].shape();
-    return (weights[0] == groups && weights[1] == 1 ? plan_depthwise : plan_dense)(isa, cache, site);
+    return (weights[0] == groups && weights[1] == 1 ? plan_depthwise : plan_dense)(isa, store, site);
   };
   return Kernel{plan, {kWeights}};
 }

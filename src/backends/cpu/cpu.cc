@@ -7,7 +7,7 @@ namespace {
 
 class CpuBackend final : public Backend {
  public:
-  explicit CpuBackend(cpu::Isa isa) : machine_{isa, {}} {}
+  CpuBackend(cpu::Isa isa, DType precision, const LayerSet& keep_f32) : machine_{isa, {}, precision, keep_f32} {}
 
   std::string_view name() const override { return "cpu"; }
   int64_t weight_bytes() const override { return machine_.weights.bytes(); }
@@ -33,8 +33,8 @@ std::vector<std::string> cpu_instruction_sets() {
   return names;
 }
 
-std::shared_ptr<Backend> make_cpu_backend(const std::string& cap) {
-  return std::make_shared<CpuBackend>(cpu::choose_isa(cap));
+std::shared_ptr<Backend> make_cpu_backend(const std::string& cap, DType precision, const LayerSet& keep_f32) {
+  return std::make_shared<CpuBackend>(cpu::choose_isa(cap), precision, keep_f32);
 }
 
 }  // namespace stretto

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "ir/layer_set.h"
 #include "runtime/backend.h"
 
 namespace stretto {
@@ -13,6 +14,8 @@ namespace stretto {
 std::vector<std::string> cpu_instruction_sets();
 
 /// Uses the best instruction set up to `cap`, or if that is empty, up to the environment's STRETTO_ISA.
-std::shared_ptr<Backend> make_cpu_backend(const std::string& cap);
+/// The constant weights of products are stored as `precision`, but for those of `keep_f32`.
+std::shared_ptr<Backend> make_cpu_backend(const std::string& cap, DType precision = DType::kF32,
+                                          const LayerSet& keep_f32 = {});
 
 }  // namespace stretto

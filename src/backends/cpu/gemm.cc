@@ -14,6 +14,8 @@ constexpr int64_t kBlockFloats = 64 << 10;
 constexpr int64_t kBlockColumns = 256;
 // The rows' addresses are listed on the stack.
 constexpr int64_t kMaxBlockRows = 288;
+// Weights on their way to 16 bits pass through the stack, this many rows of a panel at a time.
+constexpr int64_t kNarrowedRows = 64;
 
 /// The start of the `index`-th of `parts` nearly equal parts of `count`, at a multiple of `unit`.
 int64_t part_start(int64_t count, int64_t unit, int64_t parts, int64_t index) {
@@ -22,31 +24,61 @@ int64_t part_start(int64_t count, int64_t unit, int64_t parts, int64_t index) {
 
 }  // namespace
 
-Panels::Panels(Isa isa, int64_t depth, int64_t columns)
-    : kernels_(&gemm_kernels(isa)), transpose_(transpose_kernel(isa)), depth_(depth), columns_(columns) {}
+Panels::Panels(Isa isa, int64_t depth, int64_t columns, PanelFormat format)
+    : kernels_(&gemm_kernels(isa)),
+      narrow_(narrow_table(isa).find(format)),
+      transpose_(transpose_kernel(isa)),
+      storage_(format.storage),
+      depth_(depth),
+      columns_(columns),
+      column_floats_(format.column_floats(depth)) {}
 
-void Panels::pack(int64_t panel, const float* from, Steps steps, float* packed, int64_t first_row, int64_t rows) const {
+std::string Panels::name(std::string_view layout) const {
+  return std::string(layout) + ", storage " + std::to_string(static_cast<int>(storage_));
+}
+
+Panels::Place Panels::place(int64_t panel) const {
   const int64_t first_column = panel * kernels_->panel_width;
   const int64_t columns = std::min(kernels_->panel_width, columns_ - first_column);
-  const int64_t width = round_up(columns, kernels_->lanes);
-  if (rows == 0) return;
-  from += first_column * steps.column;
-  float* to = packed + (first_column * depth_) + (first_row * width);
-  if (columns < width) std::fill_n(to, rows * width, 0.0F);
+  return {first_column, columns, round_up(columns, kernels_->lanes), first_column * column_floats_};
+}
+
+void Panels::copy_rows(const Place& place, const float* from, Steps steps, float* to, int64_t rows) const {
+  from += place.first_column * steps.column;
+  if (place.columns < place.width) std::fill_n(to, rows * place.width, 0.0F);
   if (steps.row == 1) {
-    transpose_(from, steps.column, to, width, columns, rows);
+    transpose_(from, steps.column, to, place.width, place.columns, rows);
   } else {
-    copy_matrix(reinterpret_cast<const std::byte*>(from), steps, reinterpret_cast<std::byte*>(to), {width, 1}, rows,
-                columns, sizeof(float));
+    copy_matrix(reinterpret_cast<const std::byte*>(from), steps, reinterpret_cast<std::byte*>(to), {place.width, 1},
+                rows, place.columns, sizeof(float));
   }
+}
+
+void Panels::pack(int64_t panel, const float* from, Steps steps, float* packed, int64_t first_row, int64_t rows) const {
+  if (rows == 0) return;
+  const Place at = place(panel);
+  if (narrow_ == nullptr) return copy_rows(at, from, steps, packed + at.offset + (first_row * at.width), rows);
+  std::array<float, kNarrowedRows * kMaxPanelWidth> wide;
+  for (int64_t row = 0; row < rows; row += kNarrowedRows) {
+    const int64_t count = std::min(kNarrowedRows, rows - row);
+    copy_rows(at, from + (row * steps.row), steps, wide.data(), count);
+    narrow(panel, wide.data(), packed, first_row + row, count);
+  }
+}
+
+void Panels::narrow(int64_t panel, const float* wide, float* packed, int64_t first_row, int64_t rows) const {
+  const Place at = place(panel);
+  narrow_->narrow(wide, reinterpret_cast<uint16_t*>(packed + at.offset) + (first_row * at.width), rows * at.width);
 }
 
 GemmShape GemmShape::plain(int64_t rows, int64_t depth, int64_t stride, int64_t columns, int64_t out_stride) {
   return {LoopNest(Ints{rows}, {{stride}}), {{0, depth}}, columns, out_stride};
 }
 
-Gemm::Gemm(Isa isa, GemmShape shape, const op::Unary& activation, int threads)
+Gemm::Gemm(Isa isa, GemmShape shape, const op::Unary& activation, int threads, PanelFormat format)
     : kernels_(&gemm_kernels(isa)),
+      narrow_(narrow_table(isa).find(format)),
+      format_(format),
       shape_(std::move(shape)),
       activation_(isa, activation),
       row_count_(shape_.rows.count()) {
@@ -68,11 +100,14 @@ void Gemm::cut_depth() {
       const int64_t length = std::min(rest.length, slabs_.back().first_row + slab_depth - row);
       pieces.push_back({rest.offset, length});
       ++slabs_.back().segment_count;
+      slabs_.back().rows += length;
       rest = {rest.offset + length, rest.length - length};
       row += length;
     }
   }
   shape_.segments = std::move(pieces);
+  for (Slab& slab : slabs_) slab.bytes_before = format_.bytes_before(slab.first_row);
+  column_floats_ = format_.column_floats(depth_);
 }
 
 void Gemm::cut_result(int threads) {
@@ -124,9 +159,10 @@ void Gemm::run_block(const GemmOperands& operands, int64_t block) const {
 
   std::array<const float*, kMaxBlockRows> rows;
   find_rows(operands.left, first_row, std::span(rows).first(row_count));
-  const auto panel_at = [&](int64_t column, const Slab& slab) {
+  const auto panel_at = [&](int64_t column) { return operands.packed_right + (column * column_floats_); };
+  const auto slab_at = [&](int64_t column, const Slab& slab) -> const void* {
     const int64_t panel_width = std::min(width, round_up(shape_.columns - column, kernels_->lanes));
-    return operands.packed_right + (column * depth_) + (slab.first_row * panel_width);
+    return reinterpret_cast<const std::byte*>(panel_at(column)) + (slab.bytes_before * panel_width);
   };
   // Where the next block starts. Past the last column lies the next matrix of a batch.
   const bool repeats = row_block + 1 < row_blocks_ && (!by_rows || end == shape_.columns);
@@ -136,7 +172,8 @@ void Gemm::run_block(const GemmOperands& operands, int64_t block) const {
                        .row_count = row_count,
                        .out_stride = shape_.out_stride,
                        .low = activation_.low,
-                       .high = activation_.high};
+                       .high = activation_.high,
+                       .next_bits = format_.bits()};
   for (const Slab& slab : slabs_) {
     const bool first = &slab == &slabs_.front();
     const bool last = &slab == &slabs_.back();
@@ -144,21 +181,39 @@ void Gemm::run_block(const GemmOperands& operands, int64_t block) const {
     product.start_stride = first ? 0 : shape_.out_stride;
     product.clamps = last && activation_.clamps;
     for (int64_t column = begin; column < end; column += width) {
-      product.panel = panel_at(column, slab);
       product.columns = std::min(width, end - column);
       product.out = operands.out + corner + column;
       product.start = !first ? product.out : operands.bias != nullptr ? operands.bias + column : nullptr;
       product.residual = last && operands.residual != nullptr ? operands.residual + corner + column : nullptr;
-      product.next_panel = column + width < end ? panel_at(column + width, slab)
-                           : !last              ? panel_at(begin, (&slab)[1])
-                                                : panel_at(next_begin, slabs_.front());
-      kernels_->multiply(product);
+      product.next_panel = column + width < end ? slab_at(column + width, slab)
+                           : !last              ? slab_at(begin, (&slab)[1])
+                                                : panel_at(next_begin);
+      if (narrow_ != nullptr) {
+        multiply_narrow(product, panel_at(column), slab);
+      } else {
+        product.panel = static_cast<const float*>(slab_at(column, slab));
+        kernels_->multiply(product);
+      }
     }
   }
 
   float* out = operands.out + corner + begin;
   if (end - begin == shape_.out_stride) return activation_.finish(out, row_count * shape_.out_stride);
   for (int64_t row = 0; row < row_count; ++row) activation_.finish(out + (row * shape_.out_stride), end - begin);
+}
+
+// Not inlined, so that products in float32 do not have its buffer on their stack.
+[[gnu::noinline]] void Gemm::multiply_narrow(PanelProduct& product, const float* panel, const Slab& slab) const {
+  const NarrowSlab narrow{reinterpret_cast<const std::byte*>(panel), round_up(product.columns, kernels_->lanes),
+                          slab.first_row, slab.rows, format_};
+  if (product.row_count <= kDirectRows && product.columns == kernels_->panel_width && product.segments.size() == 1) {
+    return narrow_->multiply(product, narrow);
+  }
+  alignas(kAlignment) std::array<float, kSlabDepth * kMaxPanelWidth> wide;
+  narrow_->widen(narrow, wide.data());
+  product.panel = wide.data();
+  kernels_->multiply(product);
+  product.panel = nullptr;
 }
 
 }  // namespace stretto::cpu

@@ -1,6 +1,7 @@
 // Matrix products, with constant or computed right operands and any broadcast of the leading axes.
 #include "backends/cpu/gemm.h"
 #include "backends/cpu/kernels.h"
+#include "backends/cpu/storage.h"
 
 namespace stretto::cpu {
 namespace {
@@ -9,7 +10,7 @@ IntSpan leading_axes(const Tensor& x) { return IntSpan(x.shape()).first(x.rank()
 
 Packing pack_matrices(const Panels& panels, int64_t count, int64_t depth, int64_t columns, bool transposed) {
   const Steps steps = transposed ? Steps{1, depth} : Steps{columns, 1};
-  return {transposed ? "transposed panels" : "panels", checked_mul(count, panels.floats()),
+  return {panels.name(transposed ? "transposed panels" : "panels"), checked_mul(count, panels.floats()),
           [=](const float* from, float* to, Team& team) {
             panels.for_each(team, count, [&](int64_t matrix, int64_t panel) {
               panels.pack(panel, from + (matrix * depth * columns), steps, to + (matrix * panels.floats()));
@@ -17,7 +18,7 @@ Packing pack_matrices(const Panels& panels, int64_t count, int64_t depth, int64_
           }};
 }
 
-Call plan_matmul(Isa isa, WeightCache* cache, const Site& site) {
+Call plan_matmul(Isa isa, const WeightStore& store, const Site& site) {
   const auto& matmul = site.as<op::MatMul>();
   const Tensor& out = site.outputs[0];
   const int64_t depth = site.inputs[kData].shape().back();
@@ -33,11 +34,11 @@ Call plan_matmul(Isa isa, WeightCache* cache, const Site& site) {
 
   GemmShape shape = GemmShape::plain(rows, depth, depth, columns, columns);
   shape.batch = batch.count();
-  const Gemm gemm(isa, std::move(shape), matmul.activation, site.threads);
-  const Panels panels(isa, depth, columns);
+  const Gemm gemm(isa, std::move(shape), matmul.activation, site.threads, store.format);
+  const Panels panels(isa, depth, columns, store.format);
   Scratch scratch;
-  const PackedInput right(site, kWeights, cache, pack_matrices(panels, right_count, depth, columns, matmul.transpose_b),
-                          scratch);
+  const PackedInput right(site, kWeights, store.cache,
+                          pack_matrices(panels, right_count, depth, columns, matmul.transpose_b), scratch);
 
   const auto run = [=](const Frame& frame) {
     const float* packed = right.get(frame);
@@ -49,15 +50,15 @@ Call plan_matmul(Isa isa, WeightCache* cache, const Site& site) {
                           frame.input(kBias), residual != nullptr ? residual + at : nullptr};
     });
   };
-  return {cache != nullptr ? "matmul" : "matmul_unpacked", run, scratch.bytes()};
+  return {store.cache != nullptr ? "matmul" : "matmul_unpacked", run, scratch.bytes()};
 }
 
 }  // namespace
 
 MaybeKernel lower(const op::MatMul& /*op*/, const Node& node, Machine& machine) {
   if (!is_f32(node)) return std::nullopt;
-  return Kernel{[isa = machine.isa, cache = machine.cache_for(node, kWeights)](const Site& site) {
-                  return plan_matmul(isa, cache, site);
+  return Kernel{[isa = machine.isa, store = store_for(machine, node, kWeights)](const Site& site) {
+                  return plan_matmul(isa, store, site);
                 },
                 {kWeights}};
 }

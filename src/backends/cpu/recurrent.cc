@@ -5,6 +5,7 @@
 #include "backends/cpu/gemm.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/simd/cells.h"
+#include "backends/cpu/storage.h"
 #include "ir/scalar_math.h"
 
 namespace stretto::cpu {
@@ -25,7 +26,7 @@ struct Matrix {
 /// out = x * weights' + bias, for weights [out.columns, x.columns].
 class Projection {
  public:
-  Projection(Isa isa, Matrix x, Matrix out, int threads)
+  Projection(Isa isa, Matrix x, Matrix out, int threads, PanelFormat format)
       : kernels_(&cell_kernels(isa)),
         transpose_(transpose_kernel(isa)),
         rows_(x.rows),
@@ -33,13 +34,17 @@ class Projection {
         columns_(out.columns),
         x_stride_(x.stride),
         out_stride_(out.stride),
-        panels_(isa, depth_, columns_) {
-    if (x.rows > kFewRows) {
-      gemm_.emplace(isa, GemmShape::plain(x.rows, depth_, x.stride, columns_, out.stride), op::Unary{}, threads);
+        panels_(isa, depth_, columns_, format) {
+    // A Gemm has a kernel of its own for a few rows and narrow weights.
+    if (x.rows > kFewRows || format.storage != Storage::kF32) {
+      gemm_.emplace(isa, GemmShape::plain(x.rows, depth_, x.stride, columns_, out.stride), op::Unary{}, threads,
+                    format);
     }
   }
 
-  std::string layout() const { return (gemm_ ? "panels of " : "wide panels of ") + std::to_string(columns_); }
+  std::string layout() const {
+    return panels_.name((gemm_ ? "panels of " : "wide panels of ") + std::to_string(columns_));
+  }
   int64_t floats() const { return gemm_ ? panels_.floats() : depth_ * round_up(columns_, kernels_->panel_width); }
 
   void pack(const float* weights, float* packed, Team& team) const {
@@ -109,7 +114,7 @@ Packing pack_directions(const std::vector<Projection>& parts, int64_t directions
 
 class Layer {
  public:
-  Layer(Isa isa, const Site& site, WeightCache* input_cache, WeightCache* state_cache, Scratch& scratch);
+  Layer(Isa isa, const Site& site, const WeightStore& input_store, const WeightStore& state_store, Scratch& scratch);
 
   void run(const Frame& frame) const;
 
@@ -162,7 +167,8 @@ CellSettings settings_of(Isa isa, const op::Recurrent& op, std::span<const op::U
   return settings;
 }
 
-Layer::Layer(Isa isa, const Site& site, WeightCache* input_cache, WeightCache* state_cache, Scratch& scratch)
+Layer::Layer(Isa isa, const Site& site, const WeightStore& input_store, const WeightStore& state_store,
+             Scratch& scratch)
     : kernels_(&cell_kernels(isa)),
       cell_(site.as<op::Recurrent>().cell),
       reverse_(site.as<op::Recurrent>().direction == op::Direction::kReverse),
@@ -174,7 +180,7 @@ Layer::Layer(Isa isa, const Site& site, WeightCache* input_cache, WeightCache* s
       state_stride_(round_up(hidden_, kCellSlack)),
       side_by_side_(runs_side_by_side(site)),
       of_input_(isa, {steps_ * batch_, site.inputs[kX].shape()[2], site.inputs[kX].shape()[2]},
-                {steps_ * batch_, gate_rows_, gate_rows_}, side_by_side_ ? 1 : site.threads) {
+                {steps_ * batch_, gate_rows_, gate_rows_}, side_by_side_ ? 1 : site.threads, input_store.format) {
   const auto& op = site.as<op::Recurrent>();
   const size_t each = op.activations.size() / directions_;
   for (size_t first = 0; first < op.activations.size(); first += each) {
@@ -183,10 +189,10 @@ Layer::Layer(Isa isa, const Site& site, WeightCache* input_cache, WeightCache* s
   const bool resets_first = cell_ == op::Cell::kGru && !op.reset_after;
   for (const int64_t columns : resets_first ? Ints{2 * hidden_, hidden_} : Ints{gate_rows_}) {
     of_state_.emplace_back(isa, Matrix{batch_, hidden_, state_stride_}, Matrix{batch_, columns, gate_rows_},
-                           side_by_side_ ? 1 : site.threads);
+                           side_by_side_ ? 1 : site.threads, state_store.format);
   }
-  input_weights_.emplace(site, kInputWeights, input_cache, pack_directions({of_input_}, directions_), scratch);
-  state_weights_.emplace(site, kStateWeights, state_cache, pack_directions(of_state_, directions_), scratch);
+  input_weights_.emplace(site, kInputWeights, input_store.cache, pack_directions({of_input_}, directions_), scratch);
+  state_weights_.emplace(site, kStateWeights, state_store.cache, pack_directions(of_state_, directions_), scratch);
   const int copies = side_by_side_ ? directions_ : 1;
   from_input_ = scratch.add(checked_add(checked_mul(steps_ * batch_, gate_rows_), kCellSlack), copies);
   from_state_ = scratch.add((batch_ * gate_rows_) + kCellSlack, copies);
@@ -271,10 +277,10 @@ void Layer::run_direction(const Frame& frame, int direction, const float* w, con
 
 MaybeKernel lower(const op::Recurrent& /*op*/, const Node& node, Machine& machine) {
   if (!is_f32(node)) return std::nullopt;
-  const auto plan = [isa = machine.isa, input_cache = machine.cache_for(node, kInputWeights),
-                     state_cache = machine.cache_for(node, kStateWeights)](const Site& site) -> Call {
+  const auto plan = [isa = machine.isa, input_store = store_for(machine, node, kInputWeights),
+                     state_store = store_for(machine, node, kStateWeights)](const Site& site) -> Call {
     Scratch scratch;
-    const Layer layer(isa, site, input_cache, state_cache, scratch);
+    const Layer layer(isa, site, input_store, state_store, scratch);
     return {"recurrent", [layer](const Frame& frame) { layer.run(frame); }, scratch.bytes()};
   };
   return Kernel{plan, {kInputWeights, kStateWeights}};

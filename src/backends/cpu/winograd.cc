@@ -19,6 +19,8 @@ constexpr int64_t kMinChannels = 16;
 // tall enough to hide that.
 constexpr int64_t kBlockFloats = 80 << 10;
 constexpr int64_t kMinBlockTiles = 48;
+// The transform multiplies weights by 1 / 36 to 1, and adds them up to less than 3 times the largest.
+constexpr float kTransformRange = 36;
 
 struct Geometry {
   int64_t images;
@@ -46,9 +48,9 @@ struct Geometry {
   }
 };
 
-Packing pack_transformed(const WinogradKernels& kernels, Isa isa, int64_t inputs, int64_t outputs) {
+Packing pack_transformed(const WinogradKernels& kernels, Isa isa, PanelFormat format, int64_t inputs, int64_t outputs) {
   const int64_t points = (kernels.outputs + 2) * (kernels.outputs + 2);
-  const Panels all(isa, inputs, outputs);
+  const Panels all(isa, inputs, outputs, format);
   const int64_t width = gemm_kernels(isa).panel_width;
   const auto pack = [=, &kernels](const float* from, float* to, Team& team) {
     all.for_each(team, 1, [&](int64_t /*matrix*/, int64_t index) {
@@ -59,25 +61,34 @@ Packing pack_transformed(const WinogradKernels& kernels, Isa isa, int64_t inputs
         panel.pack(0, from + (index * width * inputs * kTaps) + tap, {kTaps, inputs * kTaps},
                    &taps[tap * panel.floats()]);
       }
-      kernels.transform_filters(taps.data(), panel.floats(), panel.floats(), to + (index * width * inputs),
-                                all.floats());
+      const auto transform = [&](float* first, int64_t stride) {
+        kernels.transform_filters(taps.data(), panel.floats(), panel.floats(), first, stride);
+      };
+      if (format.storage == Storage::kF32) return transform(to + all.place(index).offset, all.floats());
+      std::vector<float> wide(points * panel.floats());
+      transform(wide.data(), panel.floats());
+      for (int64_t point = 0; point < points; ++point) {
+        all.narrow(index, &wide[point * panel.floats()], to + (point * all.floats()), 0, inputs);
+      }
     });
   };
-  return {"winograd " + std::to_string(kernels.outputs), points * all.floats(), pack};
+  return {all.name("winograd " + std::to_string(kernels.outputs)), points * all.floats(), pack};
 }
 
 class Winograd {
  public:
-  Winograd(Isa isa, WeightCache& cache, const Site& site, const Geometry& geometry, int64_t side, Scratch& scratch)
+  Winograd(Isa isa, const WeightStore& store, const Site& site, const Geometry& geometry, int64_t side,
+           Scratch& scratch)
       : kernels_(&winograd_kernels(isa, side)),
         image_(geometry),
         side_(side),
         points_((side + 2) * (side + 2)),
         tiles_(geometry.tiles(side)),
         activation_(isa, site.as<op::Conv>().activation),
-        weights_(cache.get(site.inputs[kWeights], pack_transformed(*kernels_, isa, image_.inputs, image_.outputs),
-                           site.threads)),
-        weight_stride_(Panels(isa, image_.inputs, image_.outputs).floats()),
+        weights_(store.cache->get(site.inputs[kWeights],
+                                  pack_transformed(*kernels_, isa, store.format, image_.inputs, image_.outputs),
+                                  site.threads)),
+        weight_stride_(Panels(isa, image_.inputs, image_.outputs, store.format).floats()),
         zeros_(std::max(image_.inputs, image_.outputs)) {
     const int64_t wanted = std::max(kMinBlockTiles, kBlockFloats / (points_ * (image_.inputs + image_.outputs)));
     int64_t blocks = std::max<int64_t>(tiles_ / wanted, 1);
@@ -88,7 +99,7 @@ class Winograd {
     for (const int64_t rows : {block_tiles_, ((tiles_ - 1) % block_tiles_) + 1}) {
       GemmShape shape = GemmShape::plain(rows, image_.inputs, image_.inputs, image_.outputs, image_.outputs);
       shape.batch = points_;
-      products_.emplace_back(isa, std::move(shape), op::Unary(), by_blocks_ ? 1 : site.threads);
+      products_.emplace_back(isa, std::move(shape), op::Unary(), by_blocks_ ? 1 : site.threads, store.format);
     }
     // An odd number of cache lines between the points spreads them over the sets of the cache.
     const auto odd_lines = [](int64_t floats) { return (ceil_div(floats, 16) | 1) * 16; };
@@ -199,11 +210,18 @@ class Winograd {
 
 }  // namespace
 
-std::optional<Call> plan_winograd(Isa isa, WeightCache& cache, const Site& site) {
-  const auto& [window, groups, activation] = site.as<op::Conv>();
+WeightStore winograd_store_for(Machine& machine, const Node& node) {
+  const auto& [window, groups, activation] = *node.as<op::Conv>();
   const Ints ones{1, 1};
-  if (groups != 1 || window.kernel != Ints{3, 3} || window.strides != ones || window.dilations != ones)
-    return std::nullopt;
+  if (groups != 1 || window.kernel != Ints{3, 3} || window.strides != ones || window.dilations != ones) return {};
+  // The method magnifies the rounding of its weights five times. So bfloat16 gets float16, whose steps are eight times
+  // finer.
+  return store_as(is_half(machine.precision) ? DType::kF16 : DType::kF32, machine, node, kWeights, kTransformRange);
+}
+
+std::optional<Call> plan_winograd(Isa isa, const WeightStore& store, const Site& site) {
+  if (store.cache == nullptr) return std::nullopt;
+  const op::Window& window = site.as<op::Conv>().window;
   const Ints& in = site.inputs[kData].shape();
   const Ints& out = site.outputs[0].shape();
   const Geometry geometry{
@@ -214,7 +232,7 @@ std::optional<Call> plan_winograd(Isa isa, WeightCache& cache, const Site& site)
       std::ranges::min({1, 2, 4}, {}, [&](int64_t s) { return geometry.cycles(s, gemm_kernels(isa).lanes); });
   if (side == 1) return std::nullopt;
   Scratch scratch;
-  Winograd run(isa, cache, site, geometry, side, scratch);
+  Winograd run(isa, store, site, geometry, side, scratch);
   return Call{side == 4 ? "conv_winograd_4" : "conv_winograd_2", std::move(run), scratch.bytes()};
 }
 

@@ -3,12 +3,14 @@
 
 #include <optional>
 
-#include "backends/cpu/isa.h"
-#include "backends/cpu/weights.h"
+#include "backends/cpu/storage.h"
 
 namespace stretto::cpu {
 
-/// For a Conv with constant weights. Gives nothing where the method does not apply, or would be slower.
-std::optional<Call> plan_winograd(Isa isa, WeightCache& cache, const Site& site);
+/// For a Conv's transformed weights. It has no cache where the method does not apply.
+WeightStore winograd_store_for(Machine& machine, const Node& node);
+
+/// Gives nothing where the method does not apply, or would be slower.
+std::optional<Call> plan_winograd(Isa isa, const WeightStore& store, const Site& site);
 
 }  // namespace stretto::cpu

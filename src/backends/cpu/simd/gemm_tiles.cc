@@ -8,94 +8,19 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/gemm_tiles.cc"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/simd/vector-inl.h"
+#include "backends/cpu/simd/tile-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace stretto::cpu::HWY_NAMESPACE {
 namespace {
 
-// The sums, one row of the panel and a broadcast must fit the registers: 6 x 2 + 3 of 16, or 6 x 4 + 5 of 32.
-constexpr int kTileRows = 6;
-constexpr int kTileVectors = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
 constexpr int64_t kUnroll = 4;
-constexpr int64_t kCacheLine = 64;
 
 /// Walks over the next panel, one step for each unrolled iteration, so that fetching it is spread over the whole
 /// product.
 struct Prefetcher {
   uintptr_t address;
   int64_t step;
-};
-
-/// sum += a * b.
-HWY_INLINE void multiply_add(V a, V b, V& sum) {
-#if HWY_TARGET == HWY_AVX2 && HWY_COMPILER_GCC_ACTUAL && HWY_NATIVE_FMA
-  // Left to choose among the three forms of the instruction, GCC moves the sums from register to register, and with
-  // only one to spare, spills one in the unrolled loop.
-  asm("vfmadd231ps %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
-#else
-  sum = hn::MulAdd(a, b, sum);
-#endif
-}
-
-template <int Rows, int Vectors>
-struct Tile {
-  V sums[Rows][Vectors];
-
-  /// Vector `v` of a row. If `Ragged`, the last one has only `tail` columns.
-  template <bool Ragged>
-  static HWY_INLINE V read(const float* row, int v, int64_t tail) {
-    return Ragged && v == Vectors - 1 ? load_first(row + (v * kLanes), tail) : load(row + (v * kLanes));
-  }
-
-  HWY_INLINE Tile() {
-    STRETTO_UNROLL
-    for (int r = 0; r < Rows; ++r) {
-      STRETTO_UNROLL
-      for (int v = 0; v < Vectors; ++v) sums[r][v] = splat(0);
-    }
-  }
-
-  HWY_INLINE void add_product(const float* const (&rows)[Rows], int64_t k, const float* panel_row) {
-    V weights[Vectors];
-    STRETTO_UNROLL
-    for (int v = 0; v < Vectors; ++v) weights[v] = load(panel_row + (v * kLanes));
-    STRETTO_UNROLL
-    for (int r = 0; r < Rows; ++r) {
-      const V x = splat(rows[r][k]);
-      STRETTO_UNROLL
-      for (int v = 0; v < Vectors; ++v) multiply_add(x, weights[v], sums[r][v]);
-    }
-  }
-
-  template <bool Ragged>
-  HWY_INLINE void add(const float* from, int64_t stride, int64_t tail) {
-    STRETTO_UNROLL
-    for (int r = 0; r < Rows; ++r, from += stride) {
-      STRETTO_UNROLL
-      for (int v = 0; v < Vectors; ++v) sums[r][v] = sums[r][v] + read<Ragged>(from, v, tail);
-    }
-  }
-
-  HWY_INLINE void clamp_to(V low, V high) {
-    STRETTO_UNROLL
-    for (int r = 0; r < Rows; ++r) {
-      STRETTO_UNROLL
-      for (int v = 0; v < Vectors; ++v) sums[r][v] = clamp(sums[r][v], low, high);
-    }
-  }
-
-  template <bool Ragged>
-  HWY_INLINE void write(float* to, int64_t stride, int64_t tail) const {
-    STRETTO_UNROLL
-    for (int r = 0; r < Rows; ++r, to += stride) {
-      STRETTO_UNROLL
-      for (int v = 0; v < Vectors; ++v) {
-        Ragged&& v == Vectors - 1 ? store_first(sums[r][v], to + (v * kLanes), tail)
-                                  : store(sums[r][v], to + (v * kLanes));
-      }
-    }
-  }
 };
 
 template <int Rows, int Vectors>
@@ -133,11 +58,7 @@ HWY_INLINE void multiply_tile(const PanelProduct& p, int64_t first_row, Prefetch
     for (; k < end; ++k, panel += kWidth) tile.add_product(rows, k, panel);
   }
 
-  const int64_t tail = p.columns - (kWidth - kLanes);
-  if (p.start != nullptr) tile.template add<Ragged>(p.start + (first_row * p.start_stride), p.start_stride, tail);
-  if (p.residual != nullptr) tile.template add<Ragged>(p.residual + at, p.out_stride, tail);
-  if (p.clamps) tile.clamp_to(splat(p.low), splat(p.high));
-  tile.template write<Ragged>(p.out + at, p.out_stride, tail);
+  tile.template finish<Ragged>(p, first_row);
 }
 
 /// `tiles` tiles of `count` rows each.
@@ -162,16 +83,16 @@ void multiply(const PanelProduct& p) {
   const int64_t height = p.row_count / tiles;
   const int64_t taller = p.row_count % tiles;
 
-  constexpr int64_t kBytesPerIteration = kUnroll * Vectors * kLanes * sizeof(float);
+  const int64_t bytes_per_iteration = kUnroll * Vectors * kLanes * p.next_bits / 8;
   Prefetcher prefetcher{reinterpret_cast<uintptr_t>(p.next_panel),
-                        std::min(ceil_div(kBytesPerIteration, tiles), kCacheLine)};
+                        std::min(ceil_div(bytes_per_iteration, tiles), kCacheLine)};
   const auto run = p.columns < Vectors * kLanes ? multiply_tiles<kTileRows, Vectors, (kLanes > 1)>
                                                 : multiply_tiles<kTileRows, Vectors, false>;
   if (taller > 0) run(p, 0, height + 1, taller, prefetcher);
   run(p, taller * (height + 1), height, tiles - taller, prefetcher);
 }
 
-constexpr GemmKernels kKernels{kLanes, kTileRows, kTileVectors* kLanes, multiply<>};
+constexpr GemmKernels kKernels{kLanes, kTileRows, kPanelWidth, multiply<>};
 
 }  // namespace
 }  // namespace stretto::cpu::HWY_NAMESPACE

@@ -8,6 +8,9 @@
 
 namespace stretto::cpu {
 
+/// Four vectors of AVX-512.
+inline constexpr int64_t kMaxPanelWidth = 64;
+
 /// A run of consecutive elements in each row of the left operand. A row of a matrix is one; the window of a
 /// convolution is several.
 struct Segment {
@@ -34,8 +37,9 @@ struct PanelProduct {
   float low;
   float high;
 
-  /// The panel to be used next, which is fetched into the cache during this one.
-  const float* next_panel;
+  /// The panel to be used next, which is fetched into the cache during this one, and the size of its elements.
+  const void* next_panel;
+  int64_t next_bits;
 };
 
 struct GemmKernels {

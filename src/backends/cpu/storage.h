@@ -1,0 +1,22 @@
+// Chooses the type in which a product's weights are packed.
+#pragma once
+
+#include "backends/cpu/kernels.h"
+#include "backends/cpu/simd/narrow_tiles.h"
+
+namespace stretto::cpu {
+
+struct WeightStore {
+  WeightCache* cache = nullptr;  ///< Null where the weights are no constant.
+  PanelFormat format;
+};
+
+/// For a float32 input. It is packed as `dtype` if it is a constant that this holds to full precision, with a factor of
+/// `margin` to spare at both ends of the range, and if its layer is not to be kept in float32.
+WeightStore store_as(DType dtype, Machine& machine, const Node& node, size_t input, float margin = 1);
+
+inline WeightStore store_for(Machine& machine, const Node& node, size_t input) {
+  return store_as(machine.precision, machine, node, input);
+}
+
+}  // namespace stretto::cpu
