@@ -10,6 +10,7 @@
 #include "ir/text.h"
 #include "ir/verifier.h"
 #include "passes/precision.h"
+#include "passes/quantization/insertion.h"
 #include "passes/rules/families.h"
 
 namespace stretto {
@@ -62,15 +63,30 @@ const std::vector<Stages>& phases() {
   return made;
 }
 
+// The phases that come before the quantising pass.
+constexpr size_t kFloatPhases = 2;
+
 class Optimizer {
  public:
   Optimizer(Graph& whole, const OptimizeOptions& options) : whole_(whole), options_(options) {}
 
-  RewriteCounts run() && {
+  /// The passes up to the point where a graph that was float is like one that arrives quantised.
+  void run_portable(std::vector<std::string>& warnings) {
+    quantization::prepare(whole_, options_.quantization);
     dump("start");
-    for (const Stages& phase : phases()) {
-      if (!is_disabled("all")) optimize(phase, whole_);
-    }
+    run_phases(std::span(phases()).first(kFloatPhases));
+    const int64_t count = quantization::insert_quantization(whole_, options_.quantization, options_.keep_f32, warnings);
+    if (count == 0) return;
+    counts_["quantize"] = count;
+    dump("quantize");
+    // Smoothing folds into a norm, and the arithmetic on the tokens' ranges joins up.
+    const Stages tidying{passes::epilogue_rules(), {passes::fuse_chains()}};
+    run_phases({&tidying, 1});
+  }
+
+  RewriteCounts run(std::vector<std::string>& warnings) && {
+    run_portable(warnings);
+    run_phases(std::span(phases()).subspan(kFloatPhases));
     // The precision is an option of its own, so it holds with every rule switched off.
     const Rule narrow("narrow-precision",
                       [&](Graph& graph) { return passes::narrow_precision(graph, options_.precision); });
@@ -80,6 +96,12 @@ class Optimizer {
 
  private:
   bool is_disabled(std::string_view name) const { return std::ranges::count(options_.disabled_rules, name) > 0; }
+
+  void run_phases(std::span<const Stages> some) {
+    for (const Stages& phase : some) {
+      if (!is_disabled("all")) optimize(phase, whole_);
+    }
+  }
 
   void optimize(const Stages& phase, Graph& graph) {
     for (const Rules& stage : phase) {
@@ -136,14 +158,20 @@ std::vector<std::string> rule_names() {
   return names;
 }
 
-RewriteCounts optimize(Graph& graph, const OptimizeOptions& options) {
+RewriteCounts optimize(Graph& graph, const OptimizeOptions& options, std::vector<std::string>* warnings) {
   const std::vector<std::string> names = rule_names();
   for (const std::string& name : options.disabled_rules) {
     if (name != "all" && std::ranges::count(names, name) == 0) {
       throw invalid_argument("there is no rule {}; the rules are {}", quote(name), quote_all(names));
     }
   }
-  return Optimizer(graph, options).run();
+  std::vector<std::string> unwanted;
+  return Optimizer(graph, options).run(warnings != nullptr ? *warnings : unwanted);
+}
+
+void quantize_portably(Graph& graph, const OptimizeOptions& options) {
+  std::vector<std::string> unwanted;
+  if (options.quantization.is_active()) Optimizer(graph, options).run_portable(unwanted);
 }
 
 }  // namespace stretto

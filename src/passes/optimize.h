@@ -8,6 +8,7 @@
 
 #include "ir/graph.h"
 #include "ir/layer_set.h"
+#include "passes/quantization/options.h"
 
 namespace stretto {
 
@@ -21,6 +22,7 @@ struct OptimizeOptions {
   DType precision = DType::kF32;
   /// The layers whose precision is never lowered.
   LayerSet keep_f32;
+  quantization::Options quantization;
 };
 
 /// How often each rule applied, by name.
@@ -30,6 +32,11 @@ using RewriteCounts = std::map<std::string, int64_t>;
 std::vector<std::string> rule_names();
 
 /// Rewrites the graph and its subgraphs in place. The inputs and outputs keep their order, names and types.
-RewriteCounts optimize(Graph& graph, const OptimizeOptions& options = {});
+/// `warnings` receives what the user should know, such as that a layer has no range.
+RewriteCounts optimize(Graph& graph, const OptimizeOptions& options = {}, std::vector<std::string>* warnings = nullptr);
+
+/// Goes only as far as quantising the graph, and leaves it alone if the options do not ask for that. The result is like
+/// a model that arrives quantised: it needs no ranges to be optimised.
+void quantize_portably(Graph& graph, const OptimizeOptions& options);
 
 }  // namespace stretto

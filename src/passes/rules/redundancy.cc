@@ -17,8 +17,9 @@ int64_t erase_dead_nodes(Graph& graph) {
   const auto is_needed = [&](const std::string& symbol) { return needed.contains(symbol); };
   for (auto live = graph.nodes().end(); live != graph.nodes().begin();) {
     Node& node = *std::prev(live);
-    // A branch without results is a check of the model's own, which fails on one side.
-    const bool is_check = (node.as<op::If>() != nullptr || node.as<op::Fail>() != nullptr) && node.outputs().empty();
+    // A branch without results is a check of the model's own, which fails on one side. A custom
+    // operator without any is a probe.
+    const bool is_check = node.is_any<op::If, op::Fail, op::Custom>() && node.outputs().empty();
     if (is_check || is_used(node) || std::ranges::any_of(defined_symbols(node.op()), is_needed)) {
       collect_symbols(node, needed);
       --live;
