@@ -101,21 +101,6 @@ Value* expand(Builder& b, const op::Dequantize& /*op*/, const Values& in) {
   return b.mul(x, in[1]);
 }
 
-/// Gives each of a matrix's blocks along `axis` an axis of its own, for its parameters to broadcast over.
-Value* dequantize_blocks(Builder& b, const Coded& matrix, int64_t axis, int64_t block) {
-  const auto by_blocks = [&](Value* x, int64_t run) -> Value* {
-    if (x == nullptr) return nullptr;
-    Shape shape = x->shape();
-    shape.insert(shape.begin(), 2 - x->rank(), 1);
-    shape[axis] = floor_div(shape[axis], run);
-    shape.insert(shape.begin() + axis + 1, run);
-    return b.reshape(x, shape);
-  };
-  Value* real =
-      dequantize(b, by_blocks(matrix.values, block), by_blocks(matrix.scale, 1), by_blocks(matrix.zero_point, 1));
-  return b.reshape(real, matrix.values->shape());
-}
-
 Value* expand(Builder& b, const op::Quantized& op, const Values& in) {
   const std::vector<Coded> coded = coded_operands(op, in);
   Values real;

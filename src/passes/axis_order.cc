@@ -35,8 +35,7 @@ bool is_ordered(const Node& node, size_t operand) {
 }  // namespace
 
 bool is_elementwise(const Node& node) {
-  return is<op::Unary>(node) || is<op::Binary>(node) || is<op::Select>(node) || is<op::Cast>(node) ||
-         is<op::Bitcast>(node);
+  return node.is_any<op::Unary, op::Binary, op::Select, op::Cast, op::Bitcast, op::Quantize, op::Dequantize>();
 }
 
 bool takes_any_axis_order(const Node& node) {

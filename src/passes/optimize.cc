@@ -34,7 +34,8 @@ using Stages = std::vector<Rules>;
 /// A graph and all its subgraphs finish one phase before the next begins.
 std::vector<Stages> make_phases() {
   using namespace passes;
-  const Rules tidy = join({constant_rules(), {merge_duplicates()}, algebra_rules(), movement_rules()});
+  const Rules tidy =
+      join({constant_rules(), {merge_duplicates()}, algebra_rules(), movement_rules(), dequantize_rules()});
   const Rules tidy_and_merge = join({tidy, {merge_rearrangements()}});
   const Rules fusions = join({{transpose_in_matmul(), transpose_in_attention()},
                               window_rules(),
@@ -55,7 +56,8 @@ std::vector<Stages> make_phases() {
       join({layout_rules(), tidy_and_merge, fusions}),
       {fuse_chains(), remove_dead_nodes()},
   };
-  return {recognition, improvement};
+  const Stages lowering{join({byte_movement_rules(), {merge_duplicates()}}), quantized_rules(), constant_rules()};
+  return {recognition, improvement, lowering};
 }
 
 const std::vector<Stages>& phases() {

@@ -2,7 +2,9 @@
 // spread out into buffers, and then each step runs over dense rows that stay in L1.
 #include <algorithm>
 
+#include "backends/cpu/int8/grids.h"
 #include "backends/cpu/kernels.h"
+#include "backends/cpu/simd/byte_rows.h"
 #include "backends/cpu/strided_copy.h"
 #include "backends/cpu/typed_rows.h"
 
@@ -95,12 +97,12 @@ class Elementwise {
     }
     std::byte* out = frame.output<std::byte>() + (((((outer * rows_) + row) * columns_) + column) * out_size_);
     for (const Step& step : steps_) {
-      const void* operands[kMaxOperands];
+      const void* operands[kMaxOperands] = {};
       std::ranges::transform(step.operands, operands, [&](int64_t value) { return slots[value].data; });
       std::byte* result = &step == &steps_.back() ? out : buffer;
       step.function(operands, result, count, step.unary);
       (slot++)->data = result;
-      buffer += count * out_size_;
+      buffer += count * std::max<int64_t>(out_size_, sizeof(float));
     }
   }
 
@@ -116,10 +118,13 @@ class Elementwise {
   Scratch::Part<std::byte> buffers_;
 };
 
-Kernel elementwise(std::string_view name, std::vector<Step> steps) {
-  return {[name, steps = std::move(steps)](const Site& site) -> Call {
+/// The steps read the first `operands` of the node's inputs, or all.
+Kernel elementwise(std::string_view name, std::vector<Step> steps, size_t operands = SIZE_MAX) {
+  return {[name, steps = std::move(steps), operands](const Site& site) -> Call {
     Scratch scratch;
-    Elementwise run(steps, site, scratch);
+    Elementwise run(steps,
+                    {site.op, site.inputs.first(std::min(operands, site.inputs.size())), site.outputs, site.threads},
+                    scratch);
     return {name, std::move(run), scratch.bytes()};
   }};
 }
@@ -130,6 +135,26 @@ Step make_step(Isa isa, const op::Unary& unary, DType dtype, Ints operands) {
 
 Step make_step(Isa isa, const op::Binary& binary, DType dtype, Ints operands) {
   return {binary_row(isa, binary.fn, dtype), {}, std::move(operands)};
+}
+
+/// `renumber` gives the number by which these steps know each of the chain's values.
+void add_steps(Isa isa, const op::Chain& chain, const std::function<int64_t(int64_t)>& renumber,
+               std::vector<Step>& steps) {
+  for (const op::Chain::Step& step : chain.steps) {
+    Ints operands = step.operands;
+    std::ranges::transform(operands, operands.begin(), renumber);
+    steps.push_back(std::visit([&](const auto& kind) { return make_step(isa, kind, DType::kF32, operands); }, step.op));
+  }
+}
+
+/// A Quantize or Dequantize of bytes of this type.
+MaybeKernel convert_bytes(std::string_view name, const Node& node, DType dtype, const RowFunction (&on_grid)[2],
+                          const RowFunction (&each)[2]) {
+  const bool is_signed = dtype == DType::kI8;
+  if (const std::optional<Grid> grid = grid_of(dtype, node.input(1), node.input(2))) {
+    return elementwise(name, {{on_grid[is_signed], grid->attributes(), {0}}}, 1);
+  }
+  return elementwise(name, {{each[is_signed], {}, iota(0, std::ssize(node.inputs()))}});
 }
 
 }  // namespace
@@ -153,11 +178,43 @@ MaybeKernel lower(const op::Cast& op, const Node& node, Machine& /*machine*/) {
 MaybeKernel lower(const op::Chain& op, const Node& node, Machine& machine) {
   if (!is_f32(node)) return std::nullopt;
   std::vector<Step> steps;
-  for (const op::Chain::Step& step : op.steps) {
-    steps.push_back(std::visit(
-        [&](const auto& kind) { return make_step(machine.isa, kind, DType::kF32, step.operands); }, step.op));
-  }
+  add_steps(machine.isa, op, std::identity(), steps);
   return elementwise("chain", std::move(steps));
+}
+
+MaybeKernel lower(const op::Quantize& op, const Node& node, Machine& machine) {
+  const ByteKernels& kernels = byte_kernels(machine.isa);
+  return convert_bytes("quantize", node, op.to, kernels.quantize, kernels.quantize_each);
+}
+
+MaybeKernel lower(const op::Dequantize& /*op*/, const Node& node, Machine& machine) {
+  const ByteKernels& kernels = byte_kernels(machine.isa);
+  return convert_bytes("dequantize", node, node.input(0)->dtype(), kernels.dequantize, kernels.dequantize_each);
+}
+
+MaybeKernel lower_quantized_chain(const Node& node, Machine& machine) {
+  const auto& op = *node.as<op::Quantized>();
+  const ByteKernels& kernels = byte_kernels(machine.isa);
+  const std::vector<Coded> coded = coded_operands(op, node.inputs());
+  std::vector<Step> steps;
+  const auto last_value = [&] { return op.operands + std::ssize(steps) - 1; };
+
+  Ints real;
+  for (int64_t i = 0; i < op.operands; ++i) {
+    const std::optional<Grid> grid = grid_of(coded[i]);
+    if (!grid) return std::nullopt;
+    if (grid->is_bytes()) steps.push_back({kernels.dequantize[grid->flip() != 0], grid->attributes(), {i}});
+    real.push_back(grid->is_bytes() ? last_value() : i);
+  }
+  const auto renumber = [&, shift = std::ssize(steps)](int64_t value) {
+    return value < op.operands ? real[value] : value + shift;
+  };
+  add_steps(machine.isa, std::get<op::Chain>(op.op), renumber, steps);
+  const std::optional<Grid> result = grid_of(op.to, coded.back().scale, coded.back().zero_point);
+  if (!result) return std::nullopt;
+  if (result->is_bytes())
+    steps.push_back({kernels.quantize[result->flip() != 0], result->attributes(), {last_value()}});
+  return elementwise("chain_int8", std::move(steps), op.operands);
 }
 
 }  // namespace stretto::cpu

@@ -10,6 +10,7 @@ WindowWalk::WindowWalk(const Site& site, const op::Window& window, const Shape& 
   const Ints& image = site.inputs[0].shape();
   const Ints strides = dense_strides(image);
   image_floats_ = strides[0];
+  line_floats_ = strides[strides.size() - 3];
   for (size_t i = 0; i < window.kernel.size(); ++i) {
     const int64_t size = image[i + 1];
     const int64_t before = window.pad_before[i].value();
@@ -62,41 +63,69 @@ std::span<WindowWalk::RowTap> WindowWalk::row_taps(int64_t row, RowTap* taps, in
   return {taps, static_cast<size_t>(count)};
 }
 
+std::pair<int64_t, int64_t> WindowWalk::reach_of(int64_t row) const {
+  int64_t first = 0;
+  int64_t last = 0;
+  for (size_t i = axes_.size() - 1; i-- > 0; row /= axes_[i].places) {
+    const Axis& axis = axes_[i];
+    const int64_t place = row % axis.places;
+    const Reach& reach = axis.reaches[place];
+    if (reach.first_tap == reach.end_tap) return {0, 0};
+    first += axis.origin + (place * axis.place_step) + (reach.first_tap * axis.tap_step);
+    last += axis.origin + (place * axis.place_step) + ((reach.end_tap - 1) * axis.tap_step);
+  }
+  return {(row * image_floats_) + first, (row * image_floats_) + last + line_floats_};
+}
+
+int64_t WindowWalk::most_reach() const {
+  int64_t most = line_floats_;
+  for (const Axis& axis : std::span(axes_).first(axes_.size() - 1)) {
+    most = checked_add(most, checked_mul(axis.kernel - 1, axis.tap_step));
+  }
+  return std::min(most, image_floats_);
+}
+
+void WindowWalk::run_row(const Frame& frame, int thread, int64_t row, const WindowRow& operands) const {
+  const Axis& last = axes_.back();
+  Tap* const taps = run_taps_.in(frame, thread);
+  WindowRun run{.channels = channels_,
+                .input_step = last.place_step,
+                .bias = operands.bias,
+                .low = operands.low,
+                .high = operands.high};
+  int64_t counted = 1;
+  const std::span<const RowTap> outer = row_taps(row, row_taps_.in(frame, thread), counted);
+  for (size_t i = 0; i + 1 < run_starts_.size(); ++i) {
+    const int64_t place = run_starts_[i];
+    const Reach& reach = last.reaches[place];
+    const int64_t origin = last.origin + (place * last.place_step) - operands.image_start;
+    Tap* next = taps;
+    for (const RowTap& above : outer) {
+      for (int64_t tap = reach.first_tap; tap < reach.end_tap; ++tap) {
+        *next++ = {operands.image + (above.offset + origin + (tap * last.tap_step)),
+                   operands.weights != nullptr ? operands.weights + ((above.number + tap) * channels_) : nullptr};
+      }
+    }
+    run.taps = {taps, next};
+    run.pixels = run_starts_[i + 1] - place;
+    run.out = operands.out + (place * channels_);
+    run.residual = operands.residual != nullptr ? operands.residual + (place * channels_) : nullptr;
+    run.scale = 1 / static_cast<float>(counted * reach.counted);
+    operands.function(run);
+  }
+}
+
 void WindowWalk::run(const Frame& frame, WindowFunction function, const float* weights,
                      const Activation& activation) const {
-  const Axis& last = axes_.back();
-  const int64_t row_floats = last.places * channels_;
-  const float* image = frame.input(kData);
   const float* residual = frame.input(kResidual);
-  frame.team.for_ranges(rows_, row_floats * (taps_ + 4) / 8, [&](int64_t begin, int64_t end, int thread) {
-    Tap* const taps = run_taps_.in(frame, thread);
-    WindowRun run{.channels = channels_,
-                  .input_step = last.place_step,
-                  .bias = frame.input(kBias),
-                  .low = activation.low,
-                  .high = activation.high};
+  frame.team.for_ranges(rows_, row_cycles(), [&](int64_t begin, int64_t end, int thread) {
+    WindowRow operands{function,       frame.input(kData), 0, weights, frame.input(kBias), nullptr,
+                       activation.low, activation.high};
     for (int64_t row = begin; row < end; ++row) {
-      int64_t counted = 1;
-      const std::span<const RowTap> outer = row_taps(row, row_taps_.in(frame, thread), counted);
-      for (size_t i = 0; i + 1 < run_starts_.size(); ++i) {
-        const int64_t place = run_starts_[i];
-        const Reach& reach = last.reaches[place];
-        Tap* next = taps;
-        for (const RowTap& above : outer) {
-          for (int64_t tap = reach.first_tap; tap < reach.end_tap; ++tap) {
-            *next++ = {image + (above.offset + last.origin + (place * last.place_step) + (tap * last.tap_step)),
-                       weights != nullptr ? weights + ((above.number + tap) * channels_) : nullptr};
-          }
-        }
-        const int64_t at = (row * row_floats) + (place * channels_);
-        run.taps = {taps, next};
-        run.pixels = run_starts_[i + 1] - place;
-        run.out = frame.output() + at;
-        run.residual = residual != nullptr ? residual + at : nullptr;
-        run.scale = 1 / static_cast<float>(counted * reach.counted);
-        function(run);
-      }
-      activation.finish(frame.output() + (row * row_floats), row_floats);
+      operands.out = frame.output() + (row * row_floats());
+      if (residual != nullptr) operands.residual = residual + (row * row_floats());
+      run_row(frame, thread, row, operands);
+      activation.finish(operands.out, row_floats());
     }
   });
 }

@@ -1,6 +1,7 @@
 // Slides a window over channels-last images of any rank, for the kernels that treat each channel alone.
 #pragma once
 
+#include <limits>
 #include <span>
 #include <vector>
 
@@ -9,6 +10,19 @@
 #include "backends/cpu/typed_rows.h"
 
 namespace stretto::cpu {
+
+/// What one row of the result is made from, and where it goes.
+struct WindowRow {
+  WindowFunction function;
+  const float* image;
+  int64_t image_start = 0;         ///< The index, in the whole image, of the element that `image` points to.
+  const float* weights = nullptr;  ///< [taps, channels]
+  const float* bias = nullptr;
+  const float* residual = nullptr;
+  float low = -std::numeric_limits<float>::infinity();
+  float high = std::numeric_limits<float>::infinity();
+  float* out = nullptr;
+};
 
 /// Cuts each row of the result into runs of pixels whose windows meet the border alike, and lists the taps of each run.
 /// So the image needs no padded copy, and the inner loops no tests.
@@ -20,6 +34,15 @@ class WindowWalk {
 
   /// Reads the frame's data, bias and residual. `weights` is [taps, channels], or null.
   void run(const Frame& frame, WindowFunction function, const float* weights, const Activation& activation) const;
+
+  /// Of the result, where a row runs along the last spatial axis.
+  int64_t rows() const { return rows_; }
+  int64_t row_floats() const { return axes_.back().places * channels_; }
+  int64_t row_cycles() const { return row_floats() * (taps_ + 4) / 8; }
+  /// A range of the image's elements that has all that a row reads, and the length of the longest such range.
+  std::pair<int64_t, int64_t> reach_of(int64_t row) const;
+  int64_t most_reach() const;
+  void run_row(const Frame& frame, int thread, int64_t row, const WindowRow& operands) const;
 
  private:
   /// The window at one place along one axis.
@@ -53,6 +76,7 @@ class WindowWalk {
   Ints run_starts_;  ///< Along the last axis, with its end.
   int64_t channels_;
   int64_t image_floats_;
+  int64_t line_floats_;  ///< Of one line of the image, along the last spatial axis.
   int64_t rows_;
   int64_t taps_ = 1;  ///< The most that lie inside the image.
   Scratch::Part<RowTap> row_taps_;

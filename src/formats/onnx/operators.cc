@@ -13,9 +13,9 @@ std::unordered_map<std::string_view, Converter> index_converters() {
   std::unordered_map<std::string_view, Converter> converters;
   for (const Operators family :
        {attention_operators(), control_flow_operators(), elementwise_operators(), indexing_operators(),
-        matrix_operators(), microsoft_operators(), microsoft_attention_operators(), normalization_operators(),
-        quantization_operators(), recurrent_operators(), reduction_operators(), resampling_operators(),
-        sequence_operators(), shape_operators(), signal_operators(), window_operators()}) {
+        matrix_operators(), microsoft_operators(), microsoft_attention_operators(), microsoft_quantization_operators(),
+        normalization_operators(), quantization_operators(), recurrent_operators(), reduction_operators(),
+        resampling_operators(), sequence_operators(), shape_operators(), signal_operators(), window_operators()}) {
     for (const Operator& entry : family) converters.emplace(entry.kind, entry.convert);
   }
   return converters;

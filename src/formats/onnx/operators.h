@@ -29,6 +29,7 @@ Operators indexing_operators();
 Operators matrix_operators();
 Operators microsoft_operators();
 Operators microsoft_attention_operators();
+Operators microsoft_quantization_operators();
 Operators normalization_operators();
 Operators quantization_operators();
 Operators recurrent_operators();

@@ -78,9 +78,20 @@ Item Scope::find(const std::string& name) {
   return items_[name] = capture_ ? capture_item(parent_->find(name), capture_) : parent_->find(name);
 }
 
+const StoredTensor* Scope::find_widened(const std::string& name) const {
+  if (items_.contains(name)) return nullptr;
+  const auto stored = graph_.initializers.find(name);
+  if (stored == graph_.initializers.end()) return parent_ != nullptr ? parent_->find_widened(name) : nullptr;
+  return stored->second.is_widened() ? &stored->second : nullptr;
+}
+
 Items Scope::convert(const NodeProto& node) {
   Items inputs;
-  for (const std::string& name : node.inputs) inputs.push_back(find(name));
+  for (const std::string& name : node.inputs) {
+    // Any other operator would have to know their range.
+    const StoredTensor* widened = node.kind().ends_with("DequantizeLinear") ? find_widened(name) : nullptr;
+    inputs.push_back(widened != nullptr ? builder_.constant(widened->elements) : find(name));
+  }
   const Call call(*this, node, std::move(inputs));
   if (const auto custom = import_.custom_operators.find(node.kind()); custom != import_.custom_operators.end()) {
     return convert_custom(builder_, call, custom->second);

@@ -41,6 +41,8 @@ class Scope {
 
  private:
   Item find(const std::string& name);
+  /// The weights of that name, here or in an outer graph, if they are integers of 2 or 4 bits.
+  const StoredTensor* find_widened(const std::string& name) const;
   Items convert(const NodeProto& node);
   void import_node(const NodeProto& node);
 

@@ -17,6 +17,7 @@ constexpr int64_t kMaxDenseBytes = int64_t{1} << 31;
 struct ElementType {
   std::string_view name;
   std::optional<DType> dtype;
+  int64_t packed_bits = 0;  ///< For an integer that shares its byte.
 };
 
 /// By code.
@@ -42,12 +43,12 @@ constexpr auto kElementTypes = std::to_array<ElementType>({
     {"float8e4m3fnuz"},
     {"float8e5m2"},
     {"float8e5m2fnuz"},
-    {"uint4"},
-    {"int4"},
+    {"uint4", std::nullopt, 4},
+    {"int4", std::nullopt, 4},
     {"float4e2m1"},
     {"float8e8m0"},
-    {"uint2"},
-    {"int2"},
+    {"uint2", std::nullopt, 2},
+    {"int2", std::nullopt, 2},
     {"float6e2m3"},
     {"float6e3m2"},
 });
@@ -107,6 +108,12 @@ Tensor decode(DType dtype, const Ints& shape, Storage storage, SideFiles& files)
   return {dtype, shape, Blob::copy_of({bits.bytes(), static_cast<size_t>(size)})};
 }
 
+Tensor decode_packed(const ElementType& type, const Ints& shape, Storage storage, SideFiles& files) {
+  const DType dtype = type.name.starts_with('u') ? DType::kU8 : DType::kI8;
+  const int64_t bytes = ceil_div(byte_size(dtype, shape), 8 / type.packed_bits);
+  return unpack_bits(decode(DType::kU8, {bytes}, std::move(storage), files), type.packed_bits, dtype, shape);
+}
+
 /// `indices` holds a position in the flattened tensor for each value, or a row of coordinates.
 Tensor densify(const Tensor& values, const Tensor& indices, const Ints& shape) {
   if (byte_size(values.dtype(), shape) > kMaxDenseBytes) {
@@ -150,6 +157,20 @@ const Tensor& StoredTensor::get() const {
   return elements;
 }
 
+bool StoredTensor::is_widened() const { return is_known(type_code) && kElementTypes[type_code].packed_bits > 0; }
+
+Tensor unpack_bits(const Tensor& bytes, int64_t bits, DType dtype, Ints shape) {
+  Tensor numbers(dtype, std::move(shape));
+  const auto* from = reinterpret_cast<const uint8_t*>(bytes.bytes());
+  auto* to = reinterpret_cast<uint8_t*>(numbers.mutable_bytes());
+  const int mask = (1 << bits) - 1;
+  const int sign = dtype == DType::kI8 ? 1 << (bits - 1) : 0;
+  for (int64_t i = 0, bit = 0, count = numbers.count(); i < count; ++i, bit += bits) {
+    to[i] = static_cast<uint8_t>((((from[bit / 8] >> (bit % 8)) & mask) ^ sign) - sign);
+  }
+  return numbers;
+}
+
 std::pair<std::string, std::string> parse_entry(protobuf::Reader message) {
   std::pair<std::string, std::string> entry;
   while (message.next()) {
@@ -180,8 +201,11 @@ StoredTensor parse_tensor(protobuf::Reader message, SideFiles& files) {
     }
   }
   try {
-    if (const auto dtype = find_dtype(tensor.type_code))
+    if (const auto dtype = find_dtype(tensor.type_code)) {
       tensor.elements = decode(*dtype, shape, std::move(storage), files);
+    } else if (tensor.is_widened()) {
+      tensor.elements = decode_packed(kElementTypes[tensor.type_code], shape, std::move(storage), files);
+    }
   } catch (const Error& error) {
     throw error.within("tensor " + quote(tensor.name));
   }

@@ -22,12 +22,17 @@ struct StoredTensor {
 
   /// Throws for an unsupported type.
   const Tensor& get() const;
+  /// Whether the file has integers of 2 or 4 bits, of which `elements` has one in each byte.
+  bool is_widened() const;
 };
 
 /// Raw and external data stay where they are mapped.
 StoredTensor parse_tensor(protobuf::Reader message, SideFiles& files);
 /// The result is dense.
 StoredTensor parse_sparse_tensor(protobuf::Reader message, SideFiles& files);
+
+/// Integers of 2 or 4 bits, of which each byte holds the first in its lowest bits, as int8 or uint8.
+Tensor unpack_bits(const Tensor& bytes, int64_t bits, DType dtype, Ints shape);
 
 /// A StringStringEntryProto.
 std::pair<std::string, std::string> parse_entry(protobuf::Reader message);

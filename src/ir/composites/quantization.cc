@@ -7,8 +7,6 @@
 namespace stretto {
 namespace {
 
-bool is_byte(DType dtype) { return dtype == DType::kI8 || dtype == DType::kU8; }
-
 /// Whether op::Quantize and op::Dequantize take these parameters, for integers of this type.
 bool are_plain(const Value* scale, const Value* zero_point, DType dtype) {
   return is_byte(dtype) && scale->dtype() == DType::kF32 && (zero_point == nullptr || zero_point->dtype() == dtype);
@@ -45,6 +43,20 @@ Value* dequantize(Builder& b, Value* x, Value* scale, Value* zero_point) {
   if (are_plain(scale, zero_point, x->dtype())) return b.apply(op::Dequantize{}, {x, scale, zero_point});
   x = b.cast(x, scale->dtype());
   return b.mul(zero_point != nullptr ? b.sub(x, b.cast(zero_point, x->dtype())) : x, scale);
+}
+
+Value* dequantize_blocks(Builder& b, const Coded& x, int64_t axis, int64_t block) {
+  // The elements of a block get an axis of their own, for its parameters to broadcast over.
+  const auto by_blocks = [&](Value* part, int64_t run) -> Value* {
+    if (part == nullptr) return nullptr;
+    Shape shape = part->shape();
+    shape.insert(shape.begin(), x.values->rank() - part->rank(), 1);
+    shape[axis] = floor_div(shape[axis], run);
+    shape.insert(shape.begin() + axis + 1, run);
+    return b.reshape(part, shape);
+  };
+  return b.reshape(dequantize(b, by_blocks(x.values, block), by_blocks(x.scale, 1), by_blocks(x.zero_point, 1)),
+                   x.values->shape());
 }
 
 Value* centered_integers(Builder& b, Value* x, Value* zero_point) {

@@ -5,6 +5,8 @@
 
 namespace stretto {
 
+inline bool is_byte(DType dtype) { return dtype == DType::kI8 || dtype == DType::kU8; }
+
 /// A scale or zero point shaped to broadcast to x. It has one element, or one for each index along the axis, or, with a
 /// `block` size above 0, the shape of x with one for each block along the axis. Null stays null.
 Value* spread_parameter(Builder& b, Value* parameter, const Value* x, int64_t axis, int64_t block = 0);
@@ -26,6 +28,9 @@ struct Coded {
 };
 
 inline Value* dequantize(Builder& b, const Coded& x) { return dequantize(b, x.values, x.scale, x.zero_point); }
+
+/// The same with a scale and a zero point for each run of `block` indices along the axis, which divides its size.
+Value* dequantize_blocks(Builder& b, const Coded& x, int64_t axis, int64_t block);
 
 /// To uint8, over the range of x's own elements and 0: one for each line along `axes`, or without any, one for all.
 Coded quantize_dynamically(Builder& b, Value* x, const Ints& axes = {});

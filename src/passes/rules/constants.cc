@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "ir/evaluate.h"
+#include "passes/coded.h"
 #include "passes/rules/families.h"
 
 namespace stretto::passes {
@@ -33,6 +34,7 @@ bool takes_linear_time(const Node& node) {
 bool is_worth_folding(const Node& node) {
   const auto is_known = [](const Value* x) { return x == nullptr || x->constant() != nullptr; };
   if (is<op::Constant>(node) || !std::ranges::all_of(node.inputs(), is_known) || is_dynamic(node.op())) return false;
+  if (dequantizes_weights(node)) return false;
   SymbolSet symbols;
   collect_symbols(node, symbols);
   if (!symbols.empty()) return false;

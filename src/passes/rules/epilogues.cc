@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "ir/evaluate.h"
+#include "passes/coded.h"
 #include "passes/rules/families.h"
 
 namespace stretto::passes {
@@ -108,6 +109,20 @@ std::optional<Tensor> scaled_weights(const Host& host, const Tensor& scale) {
   return scale_weights(*tensor, scales, 1, matmul != nullptr && matmul->transpose_b ? shape.back() : 1);
 }
 
+/// Quantised weights keep their integers. Null where the weights cannot take the scale.
+Value* with_scale(Builder& b, const Host& host, const Tensor& scale) {
+  std::optional<Coded> coded = dequantized(host.inputs[kWeights]);
+  if (!coded) {
+    std::optional<Tensor> weights = scaled_weights(host, scale);
+    return weights ? b.constant(std::move(*weights)) : nullptr;
+  }
+  if (!host.node->is_any<op::MatMul, op::Conv>() || coded->scale->constant() == nullptr) return nullptr;
+  Ints shape(coded->values->rank(), 1);
+  shape[column_axis(host.op, coded->values->rank())] = scale.count();
+  coded->scale = b.constant(combine(BinaryFn::kMul, *coded->scale->constant(), scale.reshaped(shape)));
+  return dequantize(b, *coded);
+}
+
 // conv(x, w, bias) * s  ->  conv(x, w * s, bias * s)
 Rule fold_scale() {
   const Capture result;
@@ -127,9 +142,8 @@ Rule fold_scale() {
             if (!std::ranges::all_of(scale->to_vector<double>(), [](double s) { return std::isfinite(s); })) {
               return nullptr;
             }
-            std::optional<Tensor> weights = scaled_weights(host, *scale);
-            if (!weights) return nullptr;
-            host.inputs[kWeights] = b.constant(std::move(*weights));
+            host.inputs[kWeights] = with_scale(b, host, *scale);
+            if (host.inputs[kWeights] == nullptr) return nullptr;
             if (bias != nullptr) bias = b.constant(combine(BinaryFn::kMul, *bias->constant(), *scale));
             return host.build(b, m[seen]);
           }};

@@ -53,6 +53,8 @@ Rule split_projection();
 Rules epilogue_rules();
 /// Brings quantised models into one form: float operators between Dequantize and Quantize nodes, close around them.
 Rules dequantize_rules();
+/// Moves bytes in the place of floats, which brings those nodes up to the operators.
+Rules byte_movement_rules();
 /// Lets those operators read and write the integers themselves.
 Rules quantized_rules();
 /// Joins a detector's priors, decoding and suppression.

@@ -8,6 +8,9 @@ namespace stretto::onnx {
 /// The convolution that the node's attributes describe. x and the result are channels last. The bias may be null.
 Value* convolve(Builder& b, const Call& node, Value* x, Value* weights, Value* bias);
 
+/// Its attributes alone.
+op::Conv convolution_of(Builder& b, const Call& node, Value* x, Value* weights);
+
 /// What Gemm makes of the node's inputs and attributes.
 Value* general_product(Builder& b, const Call& node);
 

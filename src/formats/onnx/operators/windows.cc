@@ -256,9 +256,12 @@ constexpr auto kOperators = std::to_array<Operator>({
 
 }  // namespace
 
+op::Conv convolution_of(Builder& b, const Call& node, Value* x, Value* weights) {
+  return {window_over(node, x, kernel_of(b, node, weights)), node.integer("group", 1)};
+}
+
 Value* convolve(Builder& b, const Call& node, Value* x, Value* weights, Value* bias) {
-  return b.apply(op::Conv{window_over(node, x, kernel_of(b, node, weights)), node.integer("group", 1)},
-                 {x, weights, bias});
+  return b.apply(convolution_of(b, node, x, weights), {x, weights, bias});
 }
 
 Operators window_operators() { return kOperators; }

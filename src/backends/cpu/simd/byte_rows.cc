@@ -1,0 +1,245 @@
+#include "backends/cpu/simd/byte_rows.h"
+
+#include <algorithm>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/simd/byte_rows.cc"
+#include <hwy/foreach_target.h>
+
+#include "backends/cpu/simd/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace stretto::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr hn::RebindToSigned<Floats> kInts;
+using I = hn::Vec<decltype(kInts)>;
+
+/// A vector's worth of bytes, or the first `count` of them.
+template <typename Byte>
+HWY_INLINE I load_bytes(const Byte* from, int64_t count = kLanes) {
+  const hn::Rebind<Byte, Floats> d;
+  if (count >= kLanes) return hn::PromoteTo(kInts, hn::LoadU(d, from));
+  Byte lanes[kLanes] = {};
+  std::memcpy(lanes, from, count);
+  return hn::PromoteTo(kInts, hn::LoadU(d, lanes));
+}
+
+HWY_INLINE V load_floats(const float* from, int64_t count = kLanes) {
+  return count >= kLanes ? load(from) : load_first(from, count, 1);
+}
+
+HWY_INLINE void store_floats(V x, float* to, int64_t count = kLanes) {
+  count >= kLanes ? store(x, to) : store_first(x, to, count);
+}
+
+/// The values fit.
+template <typename Byte>
+HWY_INLINE void store_bytes(I x, Byte* to, int64_t count = kLanes) {
+  const hn::Rebind<Byte, Floats> d;
+  if (count >= kLanes) return hn::StoreU(hn::DemoteTo(d, x), d, to);
+  Byte lanes[kLanes];
+  hn::StoreU(hn::DemoteTo(d, x), d, lanes);
+  std::memcpy(to, lanes, count);
+}
+
+/// Two whole vectors, each plus `zero` and then xored with `flip`.
+HWY_INLINE void store_byte_pair(I a, I b, int32_t zero, uint8_t flip, uint8_t* to) {
+#if HWY_TARGET == HWY_AVX2
+  // Half the shuffles of two demotions.
+  const __m256i words =
+      _mm256_add_epi16(_mm256_packs_epi32(a.raw, b.raw), _mm256_set1_epi16(static_cast<int16_t>(zero)));
+  const __m128i bytes = _mm_packus_epi16(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1));
+  _mm_storeu_si128(reinterpret_cast<__m128i*>(to), _mm_xor_si128(_mm_shuffle_epi32(bytes, _MM_SHUFFLE(3, 1, 2, 0)),
+                                                                 _mm_set1_epi8(static_cast<char>(flip))));
+#else
+  store_bytes(hn::Xor(a + hn::Set(kInts, zero), hn::Set(kInts, flip)), to);
+  store_bytes(hn::Xor(b + hn::Set(kInts, zero), hn::Set(kInts, flip)), to + kLanes);
+#endif
+}
+
+/// Unlike `clamp`, takes NaN to `low`, as no integer can stand for it.
+HWY_INLINE I round_within(V x, V low, V high) {
+#if HWY_TARGET == HWY_AVX2
+  return I{_mm256_cvtps_epi32(hn::Min(hn::Max(x, low), high).raw)};  // Highway's would check the range again.
+#else
+  return hn::NearestInt(hn::Min(hn::IfThenElse(hn::Gt(x, low), x, low), high));
+#endif
+}
+
+template <typename Element>
+void gather(const RowGather& shared) {
+  const RowGather g = shared;  // No store can change a local copy, so its fields stay in registers.
+  const hn::ScalableTag<Element> d;
+  const hn::Rebind<uint8_t, decltype(d)> bytes;
+  constexpr int64_t kStep = hn::MaxLanes(d);
+  const auto flip = hn::Set(bytes, g.flip);
+  for (int64_t row = 0; row < g.row_count; ++row) {
+    auto* to = reinterpret_cast<Element*>(g.to + (row * g.to_stride));
+    for (const auto [offset, length] : g.segments) {
+      const uint8_t* from = g.rows[row] + offset;
+      // The last vector runs on into the place of what follows, which then overwrites it.
+      const int64_t vectors_end = std::min(length, g.end - from - kStep + 1);
+      int64_t i = 0;
+      for (; i < vectors_end; i += kStep) {
+        const auto x = hn::Xor(hn::LoadU(bytes, from + i), flip);
+        if constexpr (sizeof(Element) == 1) {
+          hn::StoreU(x, d, to + i);
+        } else {
+          hn::StoreU(hn::PromoteTo(d, x), d, to + i);
+        }
+      }
+      for (; i < length; ++i) to[i] = static_cast<Element>(from[i] ^ g.flip);
+      to += length;
+    }
+  }
+}
+
+void subtract_outer(int32_t* sums, int64_t stride, std::span<const int32_t> by_row,
+                    std::span<const int32_t> by_column) {
+  const hn::RebindToUnsigned<Floats> d;
+  const auto* columns = reinterpret_cast<const uint32_t*>(by_column.data());
+  auto* row = reinterpret_cast<uint32_t*>(sums);
+  for (const int32_t factor : by_row) {
+    for (int64_t j = 0; j < std::ssize(by_column); j += kLanes) {
+      hn::StoreU(hn::LoadU(d, row + j) - (hn::Set(d, factor) * hn::LoadU(d, columns + j)), d, row + j);
+    }
+    row += stride;
+  }
+}
+
+void sum_columns(const uint8_t* from, int64_t rows, int64_t columns, int64_t stride, uint8_t flip, int32_t* sums) {
+  for (int64_t j = 0; j < columns; j += kLanes) hn::StoreU(hn::Zero(kInts), kInts, sums + j);
+  for (int64_t i = 0; i < rows; ++i, from += stride) {
+    for (int64_t j = 0; j < columns; j += kLanes) {
+      const I x = hn::Xor(load_bytes(from + j, columns - j), hn::Set(kInts, flip));
+      hn::StoreU(hn::LoadU(kInts, sums + j) + x, kInts, sums + j);
+    }
+  }
+}
+
+/// The results at column `j` of a row, before the clamp.
+template <typename Sum, bool Plain>
+HWY_INLINE V rescaled(const Rescale& r, int64_t row, int64_t j, int64_t count = kLanes) {
+  const Sum* sums = static_cast<const Sum*>(r.sums) + (row * r.sums_stride) + j;
+  V y;
+  if constexpr (std::is_same_v<Sum, float>) {
+    y = load(sums);
+  } else {
+    y = hn::ConvertTo(kFloats, hn::LoadU(kInts, sums));
+  }
+  if (!Plain && r.row_scales != nullptr) y = y * splat(r.row_scales[row]);
+  y = hn::MulAdd(y, load(r.scales + j), load(r.bias + j));
+  const int64_t at = (row * r.residual_stride) + j;
+  if (!Plain && r.byte_residual != nullptr) {
+    const I steps = hn::Xor(load_bytes(r.byte_residual + at, count), hn::Set(kInts, r.residual_flip));
+    y = hn::MulAdd(hn::ConvertTo(kFloats, steps), splat(r.residual_scale), y);
+  } else if (!Plain && r.float_residual != nullptr) {
+    y = hn::MulAdd(load_floats(r.float_residual + at, count), splat(r.residual_scale), y);
+  }
+  return y;
+}
+
+/// `Plain` promises that there are neither row scales nor a residual.
+template <typename Sum, typename Out, bool Plain = false>
+void rescale(const Rescale& shared) {
+  if constexpr (!Plain) {
+    if (shared.row_scales == nullptr && shared.byte_residual == nullptr && shared.float_residual == nullptr) {
+      return rescale<Sum, Out, true>(shared);
+    }
+  }
+  const Rescale r = shared;
+  const V low = splat(r.low);
+  const V high = splat(r.high);
+  for (int64_t row = 0; row < r.rows; ++row) {
+    Out* out = static_cast<Out*>(r.out) + (row * r.out_stride);
+    int64_t j = 0;
+    for (; j + (2 * kLanes) <= r.columns; j += 2 * kLanes) {
+      const V a = rescaled<Sum, Plain>(r, row, j);
+      const V b = rescaled<Sum, Plain>(r, row, j + kLanes);
+      if constexpr (std::is_same_v<Out, float>) {
+        store(clamp(a, low, high), out + j);
+        store(clamp(b, low, high), out + j + kLanes);
+      } else {
+        store_byte_pair(round_within(a, low, high), round_within(b, low, high), r.zero, r.flip, out + j);
+      }
+    }
+    for (; j < r.columns; j += kLanes) {
+      const int64_t count = r.columns - j;
+      const V y = rescaled<Sum, Plain>(r, row, j, count);
+      if constexpr (std::is_same_v<Out, float>) {
+        store_floats(clamp(y, low, high), out + j, count);
+      } else {
+        store_bytes(hn::Xor(round_within(y, low, high) + hn::Set(kInts, r.zero), hn::Set(kInts, r.flip)), out + j,
+                    count);
+      }
+    }
+  }
+}
+
+template <typename Byte, bool Each>
+struct Conversion {
+  const void* x;
+  const float* scales;
+  const Byte* zeros;
+  V scale;
+  V zero;
+
+  HWY_INLINE Conversion(const void* const* in, const op::Unary& attributes)
+      : x(in[0]),
+        scales(Each ? static_cast<const float*>(in[1]) : nullptr),
+        zeros(Each ? static_cast<const Byte*>(in[2]) : nullptr),
+        scale(splat(attributes.a)),
+        zero(splat(attributes.b)) {}
+
+  HWY_INLINE void move_to(int64_t i, int64_t count) {
+    if constexpr (Each) {
+      scale = load_floats(scales + i, count);
+      if (zeros != nullptr) zero = hn::ConvertTo(kFloats, load_bytes(zeros + i, count));
+    }
+  }
+
+  HWY_INLINE void step(int64_t i, int64_t count, Byte* out) {
+    move_to(i, count);
+    const I steps =
+        round_within(load_floats(static_cast<const float*>(x) + i, count) / scale,
+                     splat(std::numeric_limits<Byte>::min()) - zero, splat(std::numeric_limits<Byte>::max()) - zero);
+    store_bytes(steps + round_within(zero, splat(-128), splat(255)), out + i, count);
+  }
+
+  HWY_INLINE void step(int64_t i, int64_t count, float* out) {
+    move_to(i, count);
+    store_floats((hn::ConvertTo(kFloats, load_bytes(static_cast<const Byte*>(x) + i, count)) - zero) * scale, out + i,
+                 count);
+  }
+};
+
+template <typename Byte, typename Out, bool Each>
+void convert_row(const void* const* in, void* out, int64_t count, const op::Unary& attributes) {
+  Conversion<Byte, Each> conversion(in, attributes);
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) conversion.step(i, kLanes, static_cast<Out*>(out));
+  if (i < count) conversion.step(i, count - i, static_cast<Out*>(out));
+}
+
+constexpr ByteKernels kKernels{
+    gather<uint8_t>,
+    gather<int16_t>,
+    subtract_outer,
+    sum_columns,
+    {{rescale<int32_t, float>, rescale<int32_t, uint8_t>}, {rescale<float, float>, rescale<float, uint8_t>}},
+    {convert_row<uint8_t, uint8_t, false>, convert_row<int8_t, int8_t, false>},
+    {convert_row<uint8_t, float, false>, convert_row<int8_t, float, false>},
+    {convert_row<uint8_t, uint8_t, true>, convert_row<int8_t, int8_t, true>},
+    {convert_row<uint8_t, float, true>, convert_row<int8_t, float, true>},
+};
+
+}  // namespace
+}  // namespace stretto::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace stretto::cpu {
+const ByteKernels& byte_kernels(Isa isa) { return STRETTO_DISPATCH(isa, kKernels); }
+}  // namespace stretto::cpu
+#endif

@@ -1,0 +1,245 @@
+// The instructions that Highway lacks, for each processor. x86's byte multiply-add saturates, so without VNNI the
+// operands are widened to 16 bits.
+#include "backends/cpu/simd/dot_tiles.h"
+
+#include <hwy/base.h>
+
+#include <algorithm>
+#include <cstring>
+#include <type_traits>
+
+#include "base/ints.h"
+#include "base/processor.h"
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#else
+#include <arm_neon.h>
+#endif
+
+#define STRETTO_INLINE [[gnu::always_inline]] inline
+#define STRETTO_UNROLL _Pragma("GCC unroll 16")
+
+// NOLINTBEGIN(readability-duplicate-include)
+namespace stretto::cpu {
+namespace {
+
+// The sums, a group of the panel, a broadcast and a product must fit the registers: 6 x 2 + 4 of 16, or 6 x 4 + 6
+// of 32.
+constexpr int kTileRows = 6;
+constexpr int64_t kUnroll = 4;
+constexpr int32_t kZeros[64] = {};
+
+/// Walks over the next panel, one step for each unrolled iteration of each tile.
+class Prefetcher {
+ public:
+  Prefetcher(const void* panel, int64_t bytes_per_iteration, int64_t tiles)
+      : address_(reinterpret_cast<uintptr_t>(panel)),
+        step_(std::min(ceil_div(bytes_per_iteration, tiles), kCacheLine)) {}
+
+  STRETTO_INLINE void advance() {
+    __builtin_prefetch(reinterpret_cast<const void*>(address_), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+    address_ += step_;
+  }
+
+ private:
+  static constexpr int64_t kCacheLine = 64;
+
+  uintptr_t address_;
+  int64_t step_;
+};
+
+STRETTO_INLINE int32_t four_bytes(const void* from) {
+  int32_t bits;
+  std::memcpy(&bits, from, sizeof bits);
+  return bits;
+}
+
+#if defined(__x86_64__)
+
+STRETTO_INLINE __m128i load_128(const void* from) { return _mm_loadu_si128(static_cast<const __m128i*>(from)); }
+
+// VNNI's layout and arithmetic in the baseline's instructions, so that every x86 processor can test what feeds it.
+namespace sse2 {
+using Sums = __m128i;
+constexpr int64_t kLanes = 4;
+constexpr int kTileVectors = 1;
+constexpr int64_t kGroup = 4;
+constexpr DotInput kInput = DotInput::kUint8;
+
+struct Split {
+  __m128i even;
+  __m128i odd;
+};
+
+STRETTO_INLINE Sums load_sums(const int32_t* from) { return load_128(from); }
+STRETTO_INLINE Split load_weights(const int8_t* from) {
+  const __m128i bytes = load_128(from);
+  return {_mm_srai_epi16(_mm_slli_epi16(bytes, 8), 8), _mm_srai_epi16(bytes, 8)};
+}
+STRETTO_INLINE Split broadcast(const int8_t* from) {
+  const __m128i bytes = _mm_set1_epi32(four_bytes(from));
+  return {_mm_and_si128(bytes, _mm_set1_epi16(0xff)), _mm_srli_epi16(bytes, 8)};
+}
+STRETTO_INLINE void add_dots(Split x, Split weights, Sums& sums) {
+  sums = _mm_add_epi32(sums, _mm_add_epi32(_mm_madd_epi16(x.even, weights.even), _mm_madd_epi16(x.odd, weights.odd)));
+}
+#include "backends/cpu/simd/dot_tiles-inl.h"
+}  // namespace sse2
+
+HWY_PUSH_ATTRIBUTES("sse4.1")
+namespace sse4 {
+using Sums = __m128i;
+constexpr int64_t kLanes = 4;
+constexpr int kTileVectors = 2;
+constexpr int64_t kGroup = 2;
+constexpr DotInput kInput = DotInput::kInt16;
+
+STRETTO_INLINE Sums load_sums(const int32_t* from) { return load_128(from); }
+STRETTO_INLINE __m128i load_weights(const int16_t* from) { return load_128(from); }
+STRETTO_INLINE __m128i load_weights(const int8_t* from) { return _mm_cvtepi8_epi16(_mm_loadu_si64(from)); }
+STRETTO_INLINE __m128i broadcast(const int16_t* from) { return _mm_set1_epi32(four_bytes(from)); }
+STRETTO_INLINE void add_dots(__m128i x, __m128i weights, Sums& sums) {
+  sums = _mm_add_epi32(sums, _mm_madd_epi16(x, weights));
+}
+#include "backends/cpu/simd/dot_tiles-inl.h"
+}  // namespace sse4
+HWY_POP_ATTRIBUTES
+
+HWY_PUSH_ATTRIBUTES("avx2")
+STRETTO_INLINE __m256i load_256(const void* from) { return _mm256_loadu_si256(static_cast<const __m256i*>(from)); }
+
+namespace avx2 {
+using Sums = __m256i;
+constexpr int64_t kLanes = 8;
+constexpr int kTileVectors = 2;
+constexpr int64_t kGroup = 2;
+constexpr DotInput kInput = DotInput::kInt16;
+
+STRETTO_INLINE Sums load_sums(const int32_t* from) { return load_256(from); }
+STRETTO_INLINE __m256i load_weights(const int16_t* from) { return load_256(from); }
+STRETTO_INLINE __m256i load_weights(const int8_t* from) { return _mm256_cvtepi8_epi16(load_128(from)); }
+STRETTO_INLINE __m256i broadcast(const int16_t* from) { return _mm256_set1_epi32(four_bytes(from)); }
+STRETTO_INLINE void add_dots(__m256i x, __m256i weights, Sums& sums) {
+  // Compilers would reorder the additions, and with no register to spare, spill the products.
+  __m256i products;
+  asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+x"(sums), "=&x"(products) : "x"(x), "x"(weights));
+}
+#include "backends/cpu/simd/dot_tiles-inl.h"
+}  // namespace avx2
+HWY_POP_ATTRIBUTES
+
+HWY_PUSH_ATTRIBUTES("avx2,avxvnni")
+namespace avx_vnni {
+using Sums = __m256i;
+constexpr int64_t kLanes = 8;
+constexpr int kTileVectors = 2;
+constexpr int64_t kGroup = 4;
+constexpr DotInput kInput = DotInput::kUint8;
+
+STRETTO_INLINE Sums load_sums(const int32_t* from) { return load_256(from); }
+STRETTO_INLINE __m256i load_weights(const int8_t* from) { return load_256(from); }
+STRETTO_INLINE __m256i broadcast(const int8_t* from) { return _mm256_set1_epi32(four_bytes(from)); }
+STRETTO_INLINE void add_dots(__m256i x, __m256i weights, Sums& sums) {
+  // From the intrinsic, GCC 12 copies each sum to another register and back.
+  asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(x), "x"(weights));
+}
+#include "backends/cpu/simd/dot_tiles-inl.h"
+}  // namespace avx_vnni
+HWY_POP_ATTRIBUTES
+
+HWY_PUSH_ATTRIBUTES("avx2,avx512f,avx512bw")
+namespace avx512 {
+using Sums = __m512i;
+constexpr int64_t kLanes = 16;
+constexpr int kTileVectors = 4;
+constexpr int64_t kGroup = 2;
+constexpr DotInput kInput = DotInput::kInt16;
+
+STRETTO_INLINE Sums load_sums(const int32_t* from) { return _mm512_loadu_si512(from); }
+STRETTO_INLINE __m512i load_weights(const int16_t* from) { return _mm512_loadu_si512(from); }
+STRETTO_INLINE __m512i load_weights(const int8_t* from) { return _mm512_cvtepi8_epi16(load_256(from)); }
+STRETTO_INLINE __m512i broadcast(const int16_t* from) { return _mm512_set1_epi32(four_bytes(from)); }
+STRETTO_INLINE void add_dots(__m512i x, __m512i weights, Sums& sums) {
+  __m512i products;
+  asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(sums), "=&v"(products) : "v"(x), "v"(weights));
+}
+#include "backends/cpu/simd/dot_tiles-inl.h"
+}  // namespace avx512
+HWY_POP_ATTRIBUTES
+
+HWY_PUSH_ATTRIBUTES("avx2,avx512f,avx512bw,avx512vnni")
+namespace avx512_vnni {
+using Sums = __m512i;
+constexpr int64_t kLanes = 16;
+constexpr int kTileVectors = 4;
+constexpr int64_t kGroup = 4;
+constexpr DotInput kInput = DotInput::kUint8;
+
+STRETTO_INLINE Sums load_sums(const int32_t* from) { return _mm512_loadu_si512(from); }
+STRETTO_INLINE __m512i load_weights(const int8_t* from) { return _mm512_loadu_si512(from); }
+STRETTO_INLINE __m512i broadcast(const int8_t* from) { return _mm512_set1_epi32(four_bytes(from)); }
+STRETTO_INLINE void add_dots(__m512i x, __m512i weights, Sums& sums) {
+  asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(x), "v"(weights));
+}
+#include "backends/cpu/simd/dot_tiles-inl.h"
+}  // namespace avx512_vnni
+HWY_POP_ATTRIBUTES
+
+#else
+
+namespace neon {
+using Sums = int32x4_t;
+constexpr int64_t kLanes = 4;
+constexpr int kTileVectors = 4;
+constexpr int64_t kGroup = 1;
+constexpr DotInput kInput = DotInput::kInt16;
+
+STRETTO_INLINE Sums load_sums(const int32_t* from) { return vld1q_s32(from); }
+STRETTO_INLINE int16x4_t load_weights(const int16_t* from) { return vld1_s16(from); }
+STRETTO_INLINE int16x4_t load_weights(const int8_t* from) {
+  return vget_low_s16(vmovl_s8(vreinterpret_s8_s32(vdup_n_s32(four_bytes(from)))));
+}
+STRETTO_INLINE int16x4_t broadcast(const int16_t* from) { return vld1_dup_s16(from); }
+STRETTO_INLINE void add_dots(int16x4_t x, int16x4_t weights, Sums& sums) { sums = vmlal_s16(sums, x, weights); }
+#include "backends/cpu/simd/dot_tiles-inl.h"
+}  // namespace neon
+
+namespace neon_dot {
+using Sums = int32x4_t;
+constexpr int64_t kLanes = 4;
+constexpr int kTileVectors = 4;
+constexpr int64_t kGroup = 4;
+constexpr DotInput kInput = DotInput::kInt8;
+
+STRETTO_INLINE Sums load_sums(const int32_t* from) { return vld1q_s32(from); }
+STRETTO_INLINE int8x16_t load_weights(const int8_t* from) { return vld1q_s8(from); }
+STRETTO_INLINE int8x16_t broadcast(const int8_t* from) { return vreinterpretq_s8_s32(vdupq_n_s32(four_bytes(from))); }
+STRETTO_INLINE void add_dots(int8x16_t x, int8x16_t weights, Sums& sums) {
+  // Compilers disagree on how a function asks for an extension, but their assemblers do not.
+  asm(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(x), "w"(weights));
+}
+#include "backends/cpu/simd/dot_tiles-inl.h"
+}  // namespace neon_dot
+
+#endif
+
+}  // namespace
+
+const DotKernels& dot_kernels([[maybe_unused]] Isa isa) {
+  static const DotExtensions kHas = dot_extensions();
+#if defined(__x86_64__)
+  switch (isa) {
+    case Isa::kAvx512: return kHas.avx512_vnni ? avx512_vnni::kKernels : avx512::kKernels;
+    case Isa::kAvx2: return kHas.avx_vnni ? avx_vnni::kKernels : avx2::kKernels;
+    case Isa::kSse4: return sse4::kKernels;
+    case Isa::kBaseline: break;
+  }
+  return sse2::kKernels;
+#else
+  return kHas.neon_dot ? neon_dot::kKernels : neon::kKernels;
+#endif
+}
+
+}  // namespace stretto::cpu
+// NOLINTEND(readability-duplicate-include)

@@ -1,0 +1,27 @@
+#include "base/processor.h"
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#else
+#include <sys/auxv.h>
+#endif
+
+namespace stretto {
+
+DotExtensions dot_extensions() {
+  DotExtensions has;
+#if defined(__x86_64__)
+  unsigned a = 0;
+  unsigned b = 0;
+  unsigned c = 0;
+  unsigned d = 0;
+  if (__get_cpuid_count(7, 0, &a, &b, &c, &d) == 0) return has;
+  has.avx512_vnni = (c & bit_AVX512VNNI) != 0;
+  has.avx_vnni = a >= 1 && __get_cpuid_count(7, 1, &a, &b, &c, &d) != 0 && (a & bit_AVXVNNI) != 0;
+#else
+  has.neon_dot = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+#endif
+  return has;
+}
+
+}  // namespace stretto
