@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "formats/foreign.h"
+#include "formats/paddle/files.h"
 
 namespace stretto {
 namespace {
@@ -54,8 +55,10 @@ Error explain_folder(const fs::path& folder, const Names& names) {
   }
   if (has(".index")) return invalid("this folder holds a bare TensorFlow checkpoint; {}{}", kCheckpointAdvice, others);
   if (!models.empty()) return invalid("this folder is no model itself; name one of those in it: {}", abridged(models));
+  if (has(".pdiparams") || has(".pdparams")) return invalid("this folder holds Paddle parameters; {}", kPaddleAdvice);
   if (has("variables")) return invalid("this folder has a SavedModel's variables, but lacks its saved_model.pb");
-  return invalid("this folder is neither a SavedModel nor an unzipped .keras file; it holds {}", abridged(names));
+  return invalid("this folder is neither a SavedModel, an unzipped .keras file nor a Paddle model; it holds {}",
+                 abridged(names));
 }
 
 }  // namespace
@@ -65,7 +68,7 @@ std::string find_model_file(const std::string& path) {
   if (!fs::exists(path, unreadable) && fs::exists(path + ".index", unreadable)) {
     throw invalid("this names a bare TensorFlow checkpoint; {}", kCheckpointAdvice);
   }
-  if (!fs::is_directory(path, unreadable)) return path;
+  if (!fs::is_directory(path, unreadable)) return paddle::program_named_by(path);
   const Names names = list(path);
   const auto has = [&](std::string_view name) { return std::ranges::binary_search(names, name); };
   // Hugging Face's folders have a config.json too.
@@ -76,6 +79,10 @@ std::string find_model_file(const std::string& path) {
     if (has(name)) return fs::path(path) / name;
   }
   if (has("config.json") && (has_keras_weights || has("metadata.json"))) return fs::path(path) / "config.json";
+  const Names programs = paddle::programs_among(path, names);
+  if (programs.size() > 1)
+    throw invalid("this folder holds several Paddle programs; name one of {}", abridged(programs));
+  if (!programs.empty()) return fs::path(path) / programs[0];
   throw explain_folder(path, names);
 }
 

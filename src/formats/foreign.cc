@@ -94,6 +94,11 @@ std::string_view identify_checkpoint_part(const Blob& content, std::string_view 
   return "";
 }
 
+bool are_paddle_parameters(std::string_view path) {
+  constexpr std::array kEndings{".pdiparams"sv, ".pdparams"sv, "/__params__"sv, "/__param__"sv, "/params"sv};
+  return std::ranges::any_of(kEndings, [&](std::string_view ending) { return path.ends_with(ending); });
+}
+
 std::string_view identify_text_proto(std::string_view head) {
   // Comments and blank lines may come first.
   while (!head.empty() && (head[0] == '#' || std::isspace(static_cast<unsigned char>(head[0])) != 0)) {
@@ -128,6 +133,7 @@ Error explain_foreign_file(const Blob& content, std::string_view path) {
   if (const std::string_view part = identify_checkpoint_part(content, path); !part.empty()) {
     return invalid("this is {} of a TensorFlow checkpoint; {}", part, kCheckpointAdvice);
   }
+  if (are_paddle_parameters(path)) return invalid("this file holds Paddle parameters; {}", kPaddleAdvice);
   if (path.ends_with(".meta")) {
     return invalid(
         "this is the .meta file (a MetaGraphDef) of a TensorFlow checkpoint; restore the checkpoint in "

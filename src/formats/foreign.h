@@ -11,6 +11,9 @@ namespace stretto {
 inline constexpr std::string_view kCheckpointAdvice =
     "it has weights but no graph to run, so restore it in TensorFlow and export a SavedModel";
 
+inline constexpr std::string_view kPaddleAdvice =
+    "they need their program (a .pdmodel, .json or __model__ file), which paddle.jit.save writes";
+
 /// The error for content that no format recognises. The path names what has no mark of its own.
 Error explain_foreign_file(const Blob& content, std::string_view path = {});
 

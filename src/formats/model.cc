@@ -7,6 +7,7 @@
 #include "formats/foreign.h"
 #include "formats/keras/keras.h"
 #include "formats/onnx/onnx.h"
+#include "formats/paddle/paddle.h"
 #include "formats/tensorflow/tensorflow.h"
 #include "formats/torch/torch.h"
 
@@ -18,10 +19,12 @@ struct Format {
   bool (*recognizes)(const Blob& content);
   std::unique_ptr<Model> (*open)(const Blob& content, const std::string& path, const ImportOptions& options);
   bool has_signatures = false;
+  bool has_params = false;
 };
 
 constexpr std::array kFormats{
     Format{torch::recognizes, torch::open},
+    Format{.recognizes = paddle::recognizes, .open = paddle::open, .has_params = true},
     Format{keras::recognizes, keras::open},
     Format{tensorflow::recognizes, tensorflow::open, true},
     Format{onnx::recognizes, onnx::open},
@@ -35,6 +38,9 @@ std::unique_ptr<Model> open_model(const Blob& content, const std::string& path, 
     if (!format.recognizes(content)) continue;
     if (!options.signature.empty() && !format.has_signatures) {
       throw invalid_argument("a signature is given, but only a TensorFlow SavedModel has signatures");
+    }
+    if ((!options.params.empty() || options.params_content) && !format.has_params) {
+      throw invalid_argument("params are given, but only a Paddle program has its parameters apart from it");
     }
     return format.open(content, path, options);
   }

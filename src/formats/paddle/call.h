@@ -46,7 +46,9 @@ class Call {
 
   // ---- Arguments that may stay unknown until a run ----
 
-  /// Integers, from a list, a vector or several scalars. `natural` has the run check that none is negative.
+  /// Numbers from a list, a tensor or several tensors, as a vector of this type. Empty if it is absent.
+  Value* vector(Key key, DType dtype = DType::kI64) const;
+  /// The same as Dims. `natural` has the run check that none is negative.
   Shape sizes(Key key, bool natural = false) const;
   /// One number, as a scalar of this type.
   Value* scalar(Key key, DType dtype, std::optional<double> fallback = std::nullopt) const;
@@ -79,6 +81,8 @@ class Call {
 
   /// Whether anything reads the result.
   bool wants(std::string_view slot) const;
+  /// What the file says of the first result, where Paddle's versions disagree on it.
+  const Declaration& declared_result() const;
 
  private:
   /// At most one is set.
@@ -88,8 +92,6 @@ class Call {
   };
 
   Argument find(Key key) const;
-  /// The elements of an input's tensors, as one vector.
-  Value* elements(Key key) const;
   Error unknown_choice(Key key) const;
 
   Scope& scope_;

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "formats/paddle/call.h"
+#include "ir/custom_operator.h"
 
 namespace stretto::paddle {
 
@@ -22,7 +23,7 @@ struct Operator {
   std::string_view legacy;
   std::string_view pir;
   /// "X Y -> Out": names for PIR's operands and results, in their order, which are the legacy slots' where there are
-  /// such. A legacy input need not be listed, but a result must. A name that ends in * takes all that are left.
+  /// such. A legacy input need not be listed, but a result must. A last name that ends in * takes the rest too.
   std::string_view slots;
   Converter convert;
   LodUse lod = LodUse::kPasses;
@@ -51,5 +52,14 @@ Operators slicing_operators();
 
 /// Null for an operator that is not supported.
 const Operator* find_operator(Generation generation, std::string_view kind);
+
+/// The words of a list in the table.
+std::vector<std::string_view> words_of(std::string_view list);
+
+/// Paddle's own optimiser fuses layers by setting attributes on one of them, which no converter reads.
+void refuse_fused_forms(const Call& c);
+
+/// Builds an operation that the user's code implements. It gets the tensors of all the slots, in the file's order.
+Items convert_custom(Builder& b, const Call& c, const CustomFactory& factory);
 
 }  // namespace stretto::paddle

@@ -3,6 +3,8 @@
 
 #include <map>
 #include <optional>
+#include <set>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -12,6 +14,7 @@
 namespace stretto::paddle {
 
 using Names = std::vector<std::string>;
+using NameSet = std::set<std::string, std::less<>>;
 
 /// The protobuf of Paddle 1 and 2, or the JSON of Paddle 3, whose IR is called PIR.
 enum class Generation { kLegacy, kPir };
@@ -68,7 +71,13 @@ struct Program {
   std::map<std::string, Declaration, std::less<>> variables;
   /// Sorted, as a combined file holds them.
   Names parameters;
+
+  /// Says nothing of a variable that the file does not declare.
+  const Declaration& declaration(std::string_view name) const;
 };
+
+/// Paddle's own programs nest a few deep. The limit keeps a damaged one from exhausting the stack.
+inline constexpr int kMaxBlockDepth = 32;
 
 /// The element type that a legacy file's code, or a PIR file's name, stands for.
 std::optional<DType> find_dtype(int64_t code);
@@ -76,6 +85,9 @@ std::optional<DType> find_dtype(std::string_view name);
 
 /// The variables of the slot of this name; none where there is no such slot.
 const Names& variables_in(const std::vector<Slot>& slots, std::string_view name);
+
+/// The variables that the operations of the blocks assign, at any depth.
+NameSet assigned_in(std::span<const Block> blocks);
 
 /// Calls `visit` with each operation, and then with those in its blocks. `AnyBlock` is Block, const or not.
 template <typename AnyBlock, typename Visit>

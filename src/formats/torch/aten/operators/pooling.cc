@@ -3,7 +3,7 @@
 #include <array>
 
 #include "formats/torch/aten/operators/shared.h"
-#include "ir/composites/indexing.h"
+#include "ir/composites/bins.h"
 #include "ir/composites/shapes.h"
 #include "ir/composites/windows.h"
 
@@ -11,11 +11,8 @@ namespace stretto::torch {
 namespace {
 
 using op::PoolFn;
-using op::ReduceFn;
 
 Value* image_of(Builder& b, const Call& c) { return to_image(b, c.value(0), spatial_rank(c)); }
-
-ReduceFn reduction_for(PoolFn fn) { return fn == PoolFn::kMax ? ReduceFn::kMax : ReduceFn::kMean; }
 
 // ---- Windows ----
 
@@ -45,7 +42,7 @@ bool is_global(const Call& c, const Value* x) {
 template <PoolFn Fn>
 Result pool(Builder& b, const Call& c) {
   Value* x = image_of(b, c);
-  if (is_global(c, x)) return from_image(b, b.reduce(reduction_for(Fn), x, iota(1, x->rank() - 1)), c.value(0));
+  if (is_global(c, x)) return from_image(b, pool_adaptively(b, Fn, x, Shape(x->rank() - 2, 1)), c.value(0));
   op::Pool node = pool_of(c, Fn);
   if (!c.has("divisor_override")) return from_image(b, b.apply(node, {x}), c.value(0));
   node.counted_before = node.window.pad_before;
@@ -72,33 +69,6 @@ Result max_unpool(Builder& b, const Call& c) {
 
 // ---- Bins ----
 
-/// The pixels of each bin along one axis, as int64 [bins, taps]. A short bin repeats its last one.
-struct Bins {
-  Value* pixels;
-  Value* is_own;   ///< bool [bins, taps]: false for a repeat.
-  Value* lengths;  ///< [bins, 1]
-
-  Bins(Builder& b, const Dim& size, const Dim& count) {
-    Value* scaled = b.mul(positions(b, count, 0, 2), b.size(size));
-    Value* starts = b.div(scaled, b.size(count));
-    Value* ends = b.div(b.add(scaled, b.size(size + count - 1)), b.size(count));
-    Value* wanted = b.add(starts, b.iota(min(ceil_div(size, count) + 1, size)));
-    pixels = b.min(wanted, b.sub(ends, 1));
-    is_own = b.less(wanted, ends);
-    lengths = b.sub(ends, starts);
-  }
-};
-
-Value* pool_bins(Builder& b, PoolFn fn, Value* x, int64_t axis, const Dim& count) {
-  if (count == x->size(axis)) return x;
-  const Bins bins(b, x->size(axis), count);
-  Value* taps = b.gather(x, bins.pixels, axis);
-  if (fn == PoolFn::kMax) return b.reduce(ReduceFn::kMax, taps, {axis + 1}, false);
-  const auto aligned = [&](Value* y) { return b.reshape(y, joined(y->shape(), Shape(x->rank() - axis - 1, 1))); };
-  Value* sums = b.reduce(ReduceFn::kSum, b.select(aligned(bins.is_own), taps, b.scalar(x, 0)), {axis + 1});
-  return b.squeeze(b.div(sums, aligned(b.cast(bins.lengths, x->dtype()))), {axis + 1});
-}
-
 Shape bin_counts(const Call& c) {
   Shape counts = c.sizes("output_size");
   if (counts.size() == 1) counts.assign(spatial_rank(c), Dim(counts[0]));
@@ -107,37 +77,8 @@ Shape bin_counts(const Call& c) {
   return counts;
 }
 
-Value* pool_adaptively(Builder& b, PoolFn fn, Value* x, const Shape& counts) {
-  Ints whole;
-  Ints kernel;
-  for (int64_t axis = 1; axis <= std::ssize(counts); ++axis) {
-    const Dim& count = counts[axis - 1];
-    if (count == 1) whole.push_back(axis);
-    const Dim ratio = count == 1 || count == 0 ? 1 : floor_div(x->size(axis), count);
-    kernel.push_back(ratio.is_constant() && ratio * count == x->size(axis) && ratio != 0 ? ratio.value() : 1);
-  }
-  x = b.reduce(reduction_for(fn), x, whole);
-  if (product(kernel) > 1) x = b.apply(op::Pool{fn, make_window(kernel, kernel)}, {x});
-  for (int64_t axis = 1; axis <= std::ssize(counts); ++axis) x = pool_bins(b, fn, x, axis, counts[axis - 1]);
-  return x;
-}
-
 Result adaptive_average(Builder& b, const Call& c) {
   return from_image(b, pool_adaptively(b, PoolFn::kAverage, image_of(b, c), bin_counts(c)), c.value(0));
-}
-
-/// The innermost axis goes first, so that ties go to the first pixel in row-major order.
-Value* adaptive_max_positions(Builder& b, Value* x, const Shape& counts) {
-  const Shape sizes = sizes_between(x, 1, x->rank() - 1);
-  Value* places = b.expand(b.reshape(b.iota(product(sizes)), joined(sizes, {1})), x->shape());
-  for (int64_t axis = std::ssize(counts); axis > 0; --axis) {
-    const Bins bins(b, x->size(axis), counts[axis - 1]);
-    Value* best = arg_extreme(b, b.gather(x, bins.pixels, axis), axis + 1, true);
-    for (Value** y : {&x, &places}) {
-      *y = b.squeeze(b.apply(op::GatherElements{axis + 1}, {b.gather(*y, bins.pixels, axis), best}), {axis + 1});
-    }
-  }
-  return places;
 }
 
 Result adaptive_max(Builder& b, const Call& c) {

@@ -3,8 +3,8 @@
 #include <array>
 
 #include "formats/torch/aten/operators/shared.h"
-#include "ir/composites/indexing.h"
 #include "ir/composites/shapes.h"
+#include "ir/composites/warping.h"
 
 namespace stretto::torch {
 namespace {
@@ -147,21 +147,8 @@ Result grid_sample(Builder& b, const Call& c) {
   return b.to_channels_first(b.apply(sample, {b.to_channels_last(c.value(0)), c.value("grid")}));
 }
 
-Result affine_grid(Builder& b, const Call& c) {
-  Value* theta = c.value("theta");
-  const Shape shape = c.sizes("size");
-  if (shape.size() < 3) throw invalid("the size {} has no spatial axes", to_string(shape));
-  const Shape sizes(shape.begin() + 2, shape.end());
-  Values coordinates;
-  for (int64_t axis = std::ssize(sizes) - 1; axis >= 0; --axis) {
-    const Dim& size = sizes[axis];
-    Value* steps = b.sub(b.mul(positions(b, size, axis, std::ssize(sizes)), 2), b.size(size - 1));
-    Value* span = b.size(c.flag("align_corners") ? max(size - 1, 1) : size, theta->dtype());
-    coordinates.push_back(b.expand(b.div(b.cast(steps, theta->dtype()), span), sizes));
-  }
-  coordinates.push_back(b.full(theta->dtype(), sizes, 1));
-  Value* points = merge_axes(b, stack(b, coordinates, -1), 0, std::ssize(sizes));
-  return split_axis(b, b.apply(op::MatMul{true}, {points, theta}), 1, sizes);
+Result make_affine_grid(Builder& b, const Call& c) {
+  return affine_grid(b, c.value("theta"), c.sizes("size"), c.flag("align_corners"));
 }
 
 constexpr auto kOperators = std::to_array<Operator>({
@@ -215,7 +202,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"grid_sampler|grid_sampler_2d|grid_sampler_3d(Tensor input, Tensor grid, int interpolation_mode, int "
      "padding_mode, bool align_corners=True)",
      grid_sample},
-    {"affine_grid_generator(Tensor theta, int[] size, bool align_corners=True)", affine_grid},
+    {"affine_grid_generator(Tensor theta, int[] size, bool align_corners=True)", make_affine_grid},
 });
 
 }  // namespace
