@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "backends/cpu/product_rows.h"
+
 namespace stretto::cpu {
 namespace {
 
@@ -16,11 +18,6 @@ constexpr int64_t kBlockColumns = 256;
 constexpr int64_t kMaxBlockRows = 288;
 // Weights on their way to 16 bits pass through the stack, this many rows of a panel at a time.
 constexpr int64_t kNarrowedRows = 64;
-
-/// The start of the `index`-th of `parts` nearly equal parts of `count`, at a multiple of `unit`.
-int64_t part_start(int64_t count, int64_t unit, int64_t parts, int64_t index) {
-  return std::min(count, ceil_div(count, unit) * index / parts * unit);
-}
 
 }  // namespace
 
@@ -137,16 +134,6 @@ void Gemm::cut_result(int threads) {
   block_cycles_ = static_cast<int64_t>(cycles) / std::max<int64_t>(blocks_, 1);
 }
 
-void Gemm::find_rows(const float* left, int64_t first, std::span<const float*> rows) const {
-  const int64_t line = shape_.rows.sizes.back();
-  const int64_t step = shape_.rows.strides[0].back();
-  for (int64_t i = 0; i < std::ssize(rows);) {
-    const float* start = left + shape_.rows.offset(0, first + i);
-    const int64_t count = std::min(line - ((first + i) % line), std::ssize(rows) - i);
-    for (int64_t j = 0; j < count; ++j) rows[i++] = start + (j * step);
-  }
-}
-
 void Gemm::run_block(const GemmOperands& operands, int64_t block) const {
   const bool by_rows = row_count_ > shape_.columns;
   const int64_t row_block = by_rows ? block / column_blocks_ : block % row_blocks_;
@@ -158,7 +145,7 @@ void Gemm::run_block(const GemmOperands& operands, int64_t block) const {
   const int64_t end = part_start(shape_.columns, width, column_blocks_, column_block + 1);
 
   std::array<const float*, kMaxBlockRows> rows;
-  find_rows(operands.left, first_row, std::span(rows).first(row_count));
+  find_rows(shape_.rows, operands.left, first_row, std::span(rows).first(row_count));
   const auto panel_at = [&](int64_t column) { return operands.packed_right + (column * column_floats_); };
   const auto slab_at = [&](int64_t column, const Slab& slab) -> const void* {
     const int64_t panel_width = std::min(width, round_up(shape_.columns - column, kernels_->lanes));

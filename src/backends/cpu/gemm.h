@@ -116,7 +116,6 @@ class Gemm {
 
   void cut_depth();
   void cut_result(int threads);
-  void find_rows(const float* left, int64_t first, std::span<const float*> rows) const;
   void run_block(const GemmOperands& operands, int64_t block) const;
   void multiply_narrow(PanelProduct& product, const float* panel, const Slab& slab) const;
 

@@ -153,7 +153,7 @@ struct RunSums {
   // Two multiply-adds start in each cycle and take four, so the weights' rows take turns among sets of sums.
   static constexpr int kSets = std::max(8 / (Rows * kTileVectors), 1);
 
-  Tile<Rows, kTileVectors> sets[kSets];
+  Tile<kSets * Rows, kTileVectors> sets;
   V zeros[kTileVectors];
 
   HWY_INLINE explicit RunSums(const Run<Format>& run) {
@@ -174,7 +174,7 @@ struct RunSums {
         V weights = Format::read(values + at, i % Format::kRows);
         if constexpr (ZeroPoints) weights = weights - zeros[v];
         STRETTO_UNROLL
-        for (int r = 0; r < Rows; ++r) multiply_add(splat(x[r][k + i]), weights, sets[i % kSets].sums[r][v]);
+        for (int r = 0; r < Rows; ++r) multiply_add(splat(x[r][k + i]), weights, sets.sums[(i % kSets * Rows) + r][v]);
       }
     }
   }
@@ -200,9 +200,9 @@ struct RunSums {
     for (int i = 0; i < Rows * kTileVectors; ++i) {
       const int r = i / kTileVectors;
       const int v = i % kTileVectors;
-      V sum = sets[0].sums[r][v];
+      V sum = sets.sums[r][v];
       STRETTO_UNROLL
-      for (int set = 1; set < kSets; ++set) sum = sum + sets[set].sums[r][v];
+      for (int set = 1; set < kSets; ++set) sum = sum + sets.sums[(set * Rows) + r][v];
       V& into = total.sums[r][v];
       into = kIsScaled<Format> ? hn::MulAdd(sum, run.parameters(v * kLanes), into) : into + sum;
     }
