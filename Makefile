@@ -27,21 +27,24 @@ emulate = ls $(BUILD)/tests/*_test | grep -v -e /cuda_test -e /nvrtc_test | \
 .DELETE_ON_ERROR:
 # apt and Ninja each run alone; JOBS sets the parallelism inside them.
 .NOTPARALLEL:
-.PHONY: help build demo configure-all build-all test test-full test-frameworks test-tensorflow test-install \
+.PHONY: help build onednn demo configure-all build-all test test-full test-frameworks test-tensorflow test-install \
         test-sanitizers test-threads test-emulated gpu-bundle bench lint format clean
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
 
-build: packages-build ## Build the library and the command, build/bin/stretto
+build: packages-build onednn ## Build the library and the command, build/bin/stretto
 	$(call configure,$(BUILD))
 	$(call compile,$(BUILD),stretto_cli)
+
+onednn: ## Install oneDNN into the build folder, if there is micromamba; the onednn back end needs it
+	@PYTHON=$(PYTHON) scripts/install-onednn.sh $(BUILD)
 
 demo: build ## Classify a picture, and print the answer and the latency
 	$(BUILD)/bin/stretto run $(DEMO)/shapes.onnx $(DEMO)/star.png --labels $(DEMO)/labels.txt --top 3
 	$(BUILD)/bin/stretto bench $(DEMO)/shapes.onnx $(DEMO)/star.png --seconds 0.5
 
-configure-all: packages-build packages-test $(VENV)/test.installed
+configure-all: packages-build packages-test onednn $(VENV)/test.installed
 	$(call configure,$(BUILD),-DSTRETTO_BUILD_TESTS=ON -DSTRETTO_BUILD_PYTHON=ON \
 	  -DPython_EXECUTABLE="$(abspath $(VENV))/bin/python")
 

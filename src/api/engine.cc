@@ -20,9 +20,7 @@ EngineOptions completed(EngineOptions options) {
     throw invalid_argument("threads must be from 0 to {}, not {}", kMaxThreads, options.threads);
   }
   if (options.plan_cache_capacity == 0) throw invalid_argument("the plan cache's capacity must be at least 1");
-  for (const DType half : {DType::kF16, DType::kBF16}) {
-    if (options.backend.precision == short_name(half)) options.optimize.precision = half;
-  }
+  options.optimize.precision = graph_precision(options.backend);
   return options;
 }
 

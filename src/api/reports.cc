@@ -43,6 +43,13 @@ Census take_census(const Program& program, const CustomFactories& supplied) {
   return census;
 }
 
+/// Kernels pack their weights when a plan first needs them.
+int64_t packed_weight_bytes(const Variant& variant) {
+  int64_t bytes = 0;
+  for (const std::shared_ptr<Backend>& backend : variant.backends) bytes += backend->weight_bytes();
+  return bytes;
+}
+
 std::vector<Port> variable_ports(const Engine& engine) {
   std::vector<Port> ports(engine.variables().size());
   std::ranges::transform(engine.variables(), ports.begin(), &Variable::port);
@@ -105,6 +112,7 @@ std::string summary_json(const Engine& engine, const Variant* variant) {
     const Census census = take_census(variant->program, engine.options().import.operators);
     json["parameters"] = census.parameters;
     json["weight_bytes"] = census.weight_bytes;
+    json["packed_weight_bytes"] = packed_weight_bytes(*variant);
     json["operators"] = census.operators;
     json["custom"] = census.custom;
     json["fallback"] = census.fallback;
@@ -135,8 +143,10 @@ std::string graph_text(const Engine& engine, const Variant* variant) {
                        reason.empty() ? "" : ": ", reason);
   }
   const Census census = take_census(variant->program, engine.options().import.operators);
-  return fmt::format("Weights\n  {}, {:.2f} MB\n", plural(census.parameters, "parameter"),
-                     static_cast<double>(census.weight_bytes) / 1e6) +
+  const auto megabytes = [](int64_t bytes) { return fmt::format("{:.2f} MB", static_cast<double>(bytes) / 1e6); };
+  const int64_t packed = packed_weight_bytes(*variant);
+  return fmt::format("Weights\n  {}, {}{}\n", plural(census.parameters, "parameter"), megabytes(census.weight_bytes),
+                     packed > 0 ? fmt::format("; {} packed so far", megabytes(packed)) : "") +
          operators_text(census, *variant->backends.front()) + counts_text("Rewrites", variant->rewrites);
 }
 

@@ -7,6 +7,7 @@
 #include "backends/cpu/cpu.h"
 #include "backends/gpu/backend.h"
 #include "backends/gpu/modules.h"
+#include "backends/onednn/backend.h"
 #include "backends/reference/reference.h"
 #include "base/error.h"
 #include "base/text.h"
@@ -16,6 +17,24 @@ namespace {
 
 /// As a GPU's instruction set: no library's kernels.
 constexpr const char* kGeneratedOnly = "generated";
+/// As oneDNN's: its plain loops, which take int8 on any processor.
+constexpr const char* kOneDnnReference = "reference";
+
+struct Precision {
+  std::string_view name;
+  DType floats;  ///< Of the layers that are not quantised.
+};
+
+constexpr std::array kPrecisions{Precision{"f32", DType::kF32}, Precision{"f16", DType::kF16},
+                                 Precision{"bf16", DType::kBF16}, Precision{"int8", DType::kF32}};
+
+DType float_type(const BackendChoice& choice) {
+  const auto* found = std::ranges::find(kPrecisions, choice.precision, &Precision::name);
+  if (found == kPrecisions.end()) {
+    throw invalid_argument(R"(unknown precision {}; use "f32", "f16", "bf16" or "int8")", quote(choice.precision));
+  }
+  return found->floats;
+}
 
 /// "cuda" of "cuda:1".
 std::string_view family_of(std::string_view name) { return name.substr(0, name.find(':')); }
@@ -38,21 +57,43 @@ std::shared_ptr<Backend> make_gpu_backend(const BackendChoice& choice) {
 
 std::vector<std::string> gpu_instruction_sets() { return {"", kGeneratedOnly}; }
 
+std::shared_ptr<Backend> make_cpu(const BackendChoice& choice) {
+  return make_cpu_backend(choice.instruction_set, float_type(choice), choice.keep_f32);
+}
+
+/// What a back end passes on to the one that stands in for it.
+BackendChoice precision_only(const BackendChoice& choice) {
+  return {.precision = choice.precision, .keep_f32 = choice.keep_f32};
+}
+
+std::shared_ptr<Backend> make_onednn(const BackendChoice& choice) {
+  const auto kernels =
+      choice.instruction_set == kOneDnnReference ? onednn::Kernels::kReference : onednn::Kernels::kTuned;
+  return onednn::make_backend(onednn::load_module(), {kernels, float_type(choice), choice.keep_f32},
+                              make_cpu(precision_only(choice)));
+}
+
+std::vector<std::string> onednn_instruction_sets() { return {"", kOneDnnReference}; }
+
+/// Who lowers the precision: the passes, or the back end as it packs weights.
+enum class Narrowing { kOfGraph, kOfWeights };
+
 struct Registration {
   std::string_view name;
   std::shared_ptr<Backend> (*make)(const BackendChoice&);
   std::vector<std::string> (*instruction_sets)();
   std::string_view fallback;  ///< Takes what this one leaves.
+  Narrowing narrowing;
   bool has_devices = false;
 };
 
 constexpr std::array kBackends{
     Registration{"reference", [](const BackendChoice&) { return make_reference_backend(); },
-                 [] { return std::vector<std::string>(1); }, ""},
-    Registration{"cpu", [](const BackendChoice& choice) { return make_cpu_backend(choice.instruction_set); },
-                 cpu_instruction_sets, "reference"},
-    Registration{"cuda", make_gpu_backend, gpu_instruction_sets, "cpu", true},
-    Registration{"opencl", make_gpu_backend, gpu_instruction_sets, "cpu", true},
+                 [] { return std::vector<std::string>(1); }, "", Narrowing::kOfGraph},
+    Registration{"cpu", make_cpu, cpu_instruction_sets, "reference", Narrowing::kOfWeights},
+    Registration{"onednn", make_onednn, onednn_instruction_sets, "cpu", Narrowing::kOfWeights},
+    Registration{"cuda", make_gpu_backend, gpu_instruction_sets, "cpu", Narrowing::kOfGraph, true},
+    Registration{"opencl", make_gpu_backend, gpu_instruction_sets, "cpu", Narrowing::kOfGraph, true},
 };
 
 const Registration& find_backend(std::string_view name) {
@@ -61,16 +102,6 @@ const Registration& find_backend(std::string_view name) {
     throw invalid_argument("there is no back end {}; this machine has {}", quote(name), quote_all(backend_names()));
   }
   return *found;
-}
-
-void check_precision(const std::string& precision, const Registration& backend) {
-  const bool half = precision == "f16" || precision == "bf16";
-  if (precision == "f32" || (half && backend.has_devices)) return;
-  const std::string_view usable = backend.has_devices ? R"("f32", "f16" or "bf16")" : R"("f32")";
-  if (half || precision == "int8") {
-    throw unsupported("the precision {} is not implemented on {}; use {}", quote(precision), backend.name, usable);
-  }
-  throw invalid_argument("unknown precision {}; use {}", quote(precision), usable);
 }
 
 /// None where the module, the driver or the hardware is missing. Asking for that back end tells which.
@@ -82,13 +113,23 @@ std::vector<gpu::DeviceInfo> devices_of(const Registration& backend) {
   }
 }
 
+bool is_usable(const Registration& backend) {
+  if (backend.name != "onednn") return !backend.has_devices || !devices_of(backend).empty();
+  try {
+    onednn::load_module();
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 }  // namespace
 
 const std::vector<std::string>& backend_names() {
   static const std::vector<std::string> kNames = [] {
     std::vector<std::string> names;
     for (const Registration& backend : kBackends) {
-      if (!backend.has_devices || !devices_of(backend).empty()) names.emplace_back(backend.name);
+      if (is_usable(backend)) names.emplace_back(backend.name);
     }
     return names;
   }();
@@ -112,18 +153,29 @@ const std::vector<DeviceDescription>& device_descriptions() {
 std::vector<BackendChoice> backend_choices() {
   std::vector<BackendChoice> choices;
   for (const std::string& name : backend_names()) {
-    for (const std::string& set : find_backend(name).instruction_sets()) choices.push_back({name, "f32", set});
+    const Registration& backend = find_backend(name);
+    for (const std::string& set : backend.instruction_sets()) {
+      choices.push_back({name, "f32", set});
+      if (backend.narrowing == Narrowing::kOfWeights)
+        choices.insert(choices.end(), {{name, "f16", set}, {name, "bf16", set}});
+    }
   }
   return choices;
 }
 
+DType graph_precision(const BackendChoice& choice) {
+  const DType dtype = float_type(choice);
+  return find_backend(choice.name).narrowing == Narrowing::kOfGraph ? dtype : DType::kF32;
+}
+
 Backends make_backends(const BackendChoice& choice) {
   const Registration& first = find_backend(choice.name);
-  check_precision(choice.precision, first);
+  // What the passes have left in float32 stays so.
+  const BackendChoice rest = is_half(graph_precision(choice)) ? BackendChoice() : precision_only(choice);
   if (choice.workspace_limit < 0) throw invalid_argument("the workspace limit cannot be negative");
   Backends backends{first.make(choice)};
   for (std::string_view next = first.fallback; !next.empty(); next = find_backend(next).fallback) {
-    backends.push_back(find_backend(next).make({}));
+    backends.push_back(find_backend(next).make(rest));
   }
   return backends;
 }

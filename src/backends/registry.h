@@ -30,8 +30,11 @@ struct DeviceDescription {
 
 /// The devices of every usable back end.
 const std::vector<DeviceDescription>& device_descriptions();
-/// Every combination that is usable on this machine. The operator tests run on each.
+/// Every combination of kernels that is usable on this machine. The operator tests run on each.
 std::vector<BackendChoice> backend_choices();
+
+/// The type that the passes are to narrow the graph to. Float32 for a back end that narrows only as it packs weights.
+DType graph_precision(const BackendChoice& choice);
 
 /// The chosen back end, followed by those that take the nodes it leaves. Refuses a name or precision that it lacks.
 Backends make_backends(const BackendChoice& choice);

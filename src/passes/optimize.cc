@@ -90,8 +90,9 @@ class Optimizer {
     run_portable(warnings);
     run_phases(std::span(phases()).subspan(kFloatPhases));
     // The precision is an option of its own, so it holds with every rule switched off.
-    const Rule narrow("narrow-precision",
-                      [&](Graph& graph) { return passes::narrow_precision(graph, options_.precision); });
+    const Rule narrow("narrow-precision", [&](Graph& graph) {
+      return passes::narrow_precision(graph, options_.precision, options_.keep_f32);
+    });
     optimize({{narrow}}, whole_);
     return std::move(counts_);
   }

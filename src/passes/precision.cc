@@ -65,7 +65,7 @@ bool has_tiny_floor(const Node& node) {
 
 class Narrower {
  public:
-  Narrower(Graph& graph, DType dtype) : graph_(graph), dtype_(dtype) {}
+  Narrower(Graph& graph, DType dtype, const LayerSet& keep_f32) : graph_(graph), dtype_(dtype), keep_f32_(keep_f32) {}
 
   bool rewrite(Node& node) {
     if (!should_narrow(node)) return false;
@@ -102,7 +102,7 @@ class Narrower {
   bool should_narrow(const Node& node) const {
     const bool product = is_product(node);
     if ((!product && !keeps_range(node)) || node.output()->dtype() != DType::kF32) return false;
-    if (dtype_ == DType::kF16 && has_tiny_floor(node)) return false;
+    if (keep_f32_.contains(node) || (dtype_ == DType::kF16 && has_tiny_floor(node))) return false;
     // An outer product gains nothing, and makes the angles of rotary embeddings from positions.
     if (is<op::MatMul>(node) && node.input(0)->size(-1) == 1) return false;
     bool follows = false;
@@ -133,15 +133,16 @@ class Narrower {
 
   Graph& graph_;
   DType dtype_;
+  const LayerSet& keep_f32_;
   std::unordered_map<const Value*, Value*> results_;  ///< For each float32 stand-in, the result that it was cast from.
   std::unordered_map<const Value*, Value*> casts_;
 };
 
 }  // namespace
 
-int64_t narrow_precision(Graph& graph, DType dtype) {
+int64_t narrow_precision(Graph& graph, DType dtype, const LayerSet& keep_f32) {
   if (!is_half(dtype)) return 0;
-  Narrower narrower(graph, dtype);
+  Narrower narrower(graph, dtype, keep_f32);
   const int64_t count = rewrite_nodes(graph, [&](Node& node) { return narrower.rewrite(node); });
   // Layers that share a mask now each prepare it.
   merge_duplicates().apply(graph);

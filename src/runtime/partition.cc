@@ -1,5 +1,7 @@
 #include "runtime/partition.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "ir/builder.h"
 #include "ir/decompose.h"
@@ -13,6 +15,12 @@ std::optional<Lowered> lower(const Node& node, std::span<const std::shared_ptr<B
     if (std::optional<Kernel> kernel = backend->lower(node)) return Lowered{std::move(*kernel), backend.get()};
   }
   return std::nullopt;
+}
+
+/// Those that may take a fused node whole. A device would rather have its parts than send it to the host, and so would
+/// any back end rather than leave it to the last, which is slow.
+std::span<const std::shared_ptr<Backend>> takers_of_fused(const Backends& backends) {
+  return std::span(backends).first(backends[0]->device() ? 1 : std::max<size_t>(backends.size() - 1, 1));
 }
 
 void share_with_host(const Graph& graph, const Backends& backends, Partition& lowered) {
@@ -48,7 +56,7 @@ Partition partition(Graph& graph, const Backends& backends) {
     }
     try {
       const bool fused = is_fused(node->op(), node->inputs().size());
-      if (std::optional<Lowered> kernel = lower(*node, std::span(backends).first(fused ? 1 : backends.size()))) {
+      if (std::optional<Lowered> kernel = lower(*node, fused ? takers_of_fused(backends) : std::span(backends))) {
         lowered.emplace(&*node++, std::move(*kernel));
         continue;
       }

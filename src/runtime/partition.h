@@ -24,9 +24,8 @@ using Partition = std::unordered_map<const Node*, Lowered>;
 /// Whether running the node takes a kernel.
 bool needs_kernel(const Node& node);
 
-/// Lowers each node on the first back end that takes it. A fused node that the first does not take is replaced by its
-/// decomposition, so that the first gets as much of it as it can. Light nodes leave a device where that saves
-/// transfers.
+/// Lowers each node on the first back end that takes it. A fused node is replaced by its decomposition rather than
+/// leave a device, or fall to the last of several back ends. Light nodes leave a device where that saves transfers.
 Partition partition(Graph& graph, const Backends& backends);
 
 }  // namespace stretto

@@ -1,4 +1,7 @@
-stretto_test(backends stretto_backends stretto_gpu)
+stretto_test(backends stretto_backends stretto_cpu stretto_gpu)
+if(TARGET stretto_onednn_module)
+  add_dependencies(backends_test stretto_onednn_module)
+endif()
 # Compiling its kernels for an OpenCL device takes minutes the first time, and several times that if PoCL specialises.
 set_tests_properties(backends PROPERTIES TIMEOUT 3600 FIXTURES_SETUP kernel_sources
                      ENVIRONMENT

@@ -1,5 +1,10 @@
-// Operators on 16-bit floats, which sum in float32 and round once.
+// Operators on 16-bit floats, which sum in float32 and round once, and cpu's 16-bit weights.
+#include <cmath>
+#include <limits>
+
+#include "backends/cpu/cpu.h"
 #include "backends/harness.h"
+#include "ir/evaluate.h"
 
 namespace stretto::test {
 namespace {
@@ -13,6 +18,35 @@ class Halves : public testing::TestWithParam<DType> {
   static Tolerance rounding() {
     const double unit = GetParam() == DType::kF16 ? 0x1p-10 : 0x1p-7;
     return {.of_itself = unit, .of_largest = unit};
+  }
+
+  static Tensor rounded(const Tensor& x) {
+    return Tensor::of(DType::kF32, x.shape(),
+                      Tensor::of(GetParam(), x.shape(), x.to_vector<float>()).to_vector<float>());
+  }
+
+  static std::vector<BackendChoice> cpus() {
+    std::vector<BackendChoice> choices;
+    for (const std::string& set : cpu_instruction_sets())
+      choices.push_back({"cpu", std::string(short_name(GetParam())), set});
+    return choices;
+  }
+
+  /// Expects a column of ones times a row of weights to give `expected` in each row, by both kinds of kernel.
+  static void expect_weights(const Tensor& weights, const Tensor& expected, const LayerSet& keep_f32 = {}) {
+    for (BackendChoice choice : cpus()) {
+      choice.keep_f32 = keep_f32;
+      for (const int64_t rows : {1, 4}) {
+        const Tensor ones = Tensor::of(DType::kF32, {rows, 1}, std::vector(rows, 1.0F));
+        EXPECT_TRUE(agrees(run_on(choice, op::MatMul{}, {ones, weights}).value().outputs[0],
+                           evaluate(op::MatMul{}, std::vector{ones, expected})[0], kExact))
+            << choice.instruction_set;
+      }
+    }
+  }
+
+  static Tensor row_of(const std::vector<float>& values) {
+    return Tensor::of(DType::kF32, {1, std::ssize(values)}, values);
   }
 
   Random random_{0};
@@ -45,6 +79,66 @@ TEST_P(Halves, ChainsKeepTheirStepsWide) {
                          {op::Unary{op::UnaryFn::kSqrt}, {2}},
                          {op::Binary{op::BinaryFn::kAdd}, {3, 1}}}};
   check_on_devices(chain, {make({5, 24}, 1000), make({5, 1})}, rounding());
+}
+
+TEST_P(Halves, WeightsRoundToTheNearestEven) {
+  const auto decode = [](int bits) {
+    const auto word = static_cast<uint16_t>(bits);
+    return Tensor::borrow(GetParam(), {}, &word).to_vector<float>()[0];
+  };
+  // Numbers all over the format, the ties between them, and the floats next to those. Subnormal floats count as 0.
+  std::vector<float> values;
+  for (int bits = GetParam() == DType::kF16 ? 0 : 0x80; std::isfinite(decode(bits + 1)); bits += 3) {
+    const float tie = (decode(bits) / 2) + (decode(bits + 1) / 2);
+    values.insert(values.end(),
+                  {decode(bits + 1), tie, -tie, std::nextafter(tie, 0.0F), -std::nextafter(tie, 2 * tie)});
+  }
+  expect_weights(row_of(values), rounded(row_of(values)));
+}
+
+TEST_P(Halves, WeightsThatDoNotFitStayWide) {
+  using Limits = std::numeric_limits<float>;
+  std::vector<float> misfits{Limits::infinity(), Limits::quiet_NaN(), -Limits::max()};
+  if (GetParam() == DType::kF16) misfits.insert(misfits.end(), {65521, 3e-5F});
+  for (const float misfit : misfits) {
+    const Tensor weights = row_of({1.0001e-9F, misfit});
+    expect_weights(weights, weights);
+  }
+}
+
+TEST_P(Halves, KeptLayersStayWide) {
+  const Tensor weights = random_.floats({1, 70});
+  expect_weights(weights, weights, {{"matmul"}});
+  expect_weights(weights, rounded(weights), {{"conv"}});
+}
+
+TEST_P(Halves, WinogradKeepsWeightsNearTheEndsOfTheRangeWide) {
+  const op::Conv conv{{{3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}}};
+  for (const double bound : {1e-4, 6e4}) {
+    const std::vector inputs{random_.floats({1, 24, 24, 32}),
+                             rounded(random_.floats({32, 32, 3, 3}, bound / 2, bound))};
+    const Outcome outcome = run_on(cpus().back(), conv, inputs).value();
+    EXPECT_TRUE(outcome.kernel.starts_with("conv_winograd"));
+    EXPECT_TRUE(agrees(outcome.outputs[0], evaluate(conv, inputs)[0], kSummed));
+  }
+}
+
+TEST_P(Halves, WeightsTakeHalfTheMemory) {
+  const op::Window same{{3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}};
+  const op::Window strided{{3, 3}, {2, 2}, {1, 1}, {1, 1}, {1, 1}};
+  const std::vector image{random_.floats({1, 12, 12, 32}), random_.floats({32, 32, 3, 3})};
+  const std::vector<std::pair<Op, std::vector<Tensor>>> layers{
+      {op::MatMul{}, {random_.floats({5, 40}), random_.floats({40, 64})}},
+      {op::Conv{same}, image},
+      {op::Conv{strided}, image},
+      {op::ConvTranspose{strided}, image},
+      {op::Recurrent{op::Cell::kRnn, op::Direction::kForward, {{op::UnaryFn::kTanh}}},
+       {random_.floats({2, 1, 8}), random_.floats({1, 64, 8}), random_.floats({1, 64, 64})}}};
+  for (const auto& [op, inputs] : layers) {
+    const int64_t wide = run_on({}, op, inputs).value().weight_bytes;
+    EXPECT_GE(wide, inputs[kWeights].byte_size()) << name(op);
+    EXPECT_EQ(2 * run_on({"cpu", cpus()[0].precision}, op, inputs).value().weight_bytes, wide) << name(op);
+  }
 }
 
 }  // namespace

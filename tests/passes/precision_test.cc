@@ -10,9 +10,9 @@ namespace stretto {
 namespace {
 
 /// Each computing node, with its type unless that is float32.
-std::string narrowed(const std::string& text, DType dtype = DType::kF16) {
+std::string narrowed(const std::string& text, DType dtype = DType::kF16, const LayerSet& keep_f32 = {}) {
   Graph graph = parse_graph("input x: f32[N, 4]\n" + text);
-  passes::narrow_precision(graph, dtype);
+  passes::narrow_precision(graph, dtype, keep_f32);
   verify(graph);
   EXPECT_EQ(graph.outputs()[0]->dtype(), DType::kF32);
   std::string nodes;
@@ -30,6 +30,12 @@ TEST(Precision, StartsAtAProductAndLastsAsLongAsItCan) {
             "neg cast:f16 matmul:f16 tanh:f16 layer_norm:f16 add:f16 softmax:f16 cast");
   EXPECT_EQ(narrowed("output y = tanh(x)"), "tanh");
   EXPECT_EQ(narrowed("output y = matmul(x, f32[4, 4] random)", DType::kF32), "matmul");
+}
+
+TEST(Precision, SparesTheLayersThatAreToBeKept) {
+  const std::string text = "output y = softmax(tanh(matmul(x, f32[4, 4] random)), axis=1)";
+  EXPECT_EQ(narrowed(text, DType::kF16, {{"softmax"}}), "cast:f16 matmul:f16 tanh:f16 cast softmax");
+  EXPECT_EQ(narrowed(text, DType::kF16, {{"matmul"}}), "matmul tanh softmax");
 }
 
 TEST(Precision, StopsAtWhatCouldOverflow) {
