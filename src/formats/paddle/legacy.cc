@@ -33,16 +33,20 @@ int64_t read_variable_type(Reader m, Declaration& declaration) {
   return kind;
 }
 
-void read_variable(Reader m, Program& program) {
+/// `checked` gains the variable if Paddle is to check what it is fed.
+void read_variable(Reader m, Program& program, NameSet& checked) {
   std::string name;
   Declaration declaration;
   int64_t kind = kDenseTensor;
   bool persists = false;
+  bool is_checked = false;
   while (m.next()) {
     if (m.field() == 1) name = m.text();
     if (m.field() == 2) kind = read_variable_type(m.message(), declaration);
     if (m.field() == 3) persists = m.integer() != 0;
+    if (m.field() == 4) is_checked = m.integer() != 0;
   }
+  if (is_checked) checked.insert(name);
   if (persists && !contains(Ints{kFeedList, kFetchList, kReader, kRaw}, kind)) program.parameters.push_back(name);
   program.variables.emplace(std::move(name), std::move(declaration));
 }
@@ -113,10 +117,10 @@ Operation read_operation(Reader m) {
   return operation;
 }
 
-Block read_block(Reader m, Program& program) {
+Block read_block(Reader m, Program& program, NameSet& checked) {
   Block block;
   while (m.next()) {
-    if (m.field() == 3) read_variable(m.message(), program);
+    if (m.field() == 3) read_variable(m.message(), program, checked);
     if (m.field() == 4) block.operations.push_back(read_operation(m.message()));
   }
   return block;
@@ -143,6 +147,14 @@ Names take_ends(Block& block, std::string_view kind) {
   return names;
 }
 
+/// Paddle 1 made users write down sizes for an input, and then took any. Models rely on that for
+/// the batch, and for the sides of an image.
+void free_sizes(Declaration& input) {
+  for (size_t axis = 0; input.shape && axis < input.shape->size(); ++axis) {
+    if (axis == 0 || (axis > 1 && input.shape->size() > 3)) (*input.shape)[axis] = -1;
+  }
+}
+
 }  // namespace
 
 bool is_legacy_program(const Blob& content) {
@@ -158,12 +170,16 @@ bool is_legacy_program(const Blob& content) {
 Program parse_legacy_program(const Blob& content) {
   Program program;
   std::vector<Block> blocks;
+  NameSet checked;
   for (Reader m(content); m.next();) {
-    if (m.field() == 1) blocks.push_back(read_block(m.message(), program));
+    if (m.field() == 1) blocks.push_back(read_block(m.message(), program, checked));
     if (m.field() == 4) program.version = read_version(m.message());
   }
   program.main = nest_blocks(std::move(blocks));
   program.main.arguments = take_ends(program.main, "feed");
+  for (const std::string& name : program.main.arguments) {
+    if (!checked.contains(name)) free_sizes(program.variables[name]);
+  }
   program.main.results = program.output_names = take_ends(program.main, "fetch");
   return program;
 }
