@@ -1,15 +1,18 @@
 """Whole models on a device against `cpu`, and the ways of handing an engine a device's memory and streams."""
 
 import importlib.util
+import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 import stretto
 from bench.gpu import models
 from bench.gpu.rows import LeftOutError, expect
+from bench.suite import relative_error
 
 # A new shape is launched directly, then recorded, then replayed.
 RUNS_OF_A_SHAPE = 3
@@ -20,6 +23,8 @@ Checks = Iterator[tuple[str, Callable[[], str]]]
 def model_checks(backend: str, name: str) -> Checks:
     for precision in models.TOLERANCES:
         yield f"{name} {precision}", partial(check_model, backend, name, precision)
+    if name in models.QUANTIZED:
+        yield f"{name} int8", partial(check_int8, backend, name)
 
 
 def interface_checks(backend: str) -> Checks:
@@ -41,6 +46,24 @@ def check_model(backend: str, name: str, precision: str) -> str:
     elsewhere = {on: counts for on, counts in summary["operators"].items() if on in ("cpu", "reference")}
     expect(not elsewhere, f"agrees, but leaves nodes on the host: {elsewhere}")
     return f"error {max(errors):.1e}" + "".join(f"; {warning}" for warning in summary["warnings"])
+
+
+def check_int8(backend: str, name: str) -> str:
+    """Against `cpu` with the same ranges. The operator suite holds the integer sums to be exact."""
+    source, feeds = models.source(name), models.feeds(name, 3)
+    with tempfile.TemporaryDirectory() as folder:
+        ranges = Path(folder) / "ranges"
+        on_cpu = stretto.quantize(source, [feeds], save_ranges=ranges, progress=False, threads=2)
+        engine = stretto.load(source, backend=backend, ranges=ranges, threads=2)
+    expected = on_cpu.run(feeds).values()
+    runs = [engine.run(feeds).values() for _ in range(RUNS_OF_A_SHAPE)]
+    error = max(relative_error(*pair) for outputs in runs for pair in zip(outputs, expected, strict=True))
+    expect(error <= models.INT8_TOLERANCE, f"differs from cpu by {error:.1e}")
+
+    counts = engine.summary(as_dict=True)["operators"].get(backend.partition(":")[0], {})
+    products = sum(counts.get(kind, 0) for kind in ("quantized_conv", "quantized_matmul"))
+    expect(products > 0, f"agrees, but multiplies no integers on the device: {counts}")
+    return f"error {error:.1e}; {products} integer products"
 
 
 def small_engine(backend: str) -> tuple[stretto.Engine, list[np.ndarray], list[np.ndarray]]:

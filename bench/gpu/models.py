@@ -13,6 +13,8 @@ from bench.gpu import small_models
 from bench.suite import SUITE, Array, Feeds, image_feeds, models_directory, relative_error
 
 TOLERANCES = {"f32": 1e-4, "f16": 2e-2, "bf16": 1e-1}
+# A value that lies halfway between two steps may round the other way than on `cpu`, and later layers pass that on.
+INT8_TOLERANCE = 1e-1
 
 SMALL: dict[str, tuple[Callable[[], bytes], Callable[[np.random.Generator], Feeds]]] = {
     "small_cnn": (small_models.convolutional, lambda rng: image_feeds(rng, height=32, width=32)),
@@ -24,6 +26,7 @@ SMALL: dict[str, tuple[Callable[[], bytes], Callable[[np.random.Generator], Feed
 }
 TIMED = ("resnet50", "mobilenet_v2", "vit_b16", "bert_base")
 CHECKED = (*TIMED, "efficientnet_b0", "bilstm")
+QUANTIZED = ("small_cnn", "small_transformer", "resnet50", "mobilenet_v2", "bert_base")
 
 
 def feeds(name: str, batch: int) -> Feeds:

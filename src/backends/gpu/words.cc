@@ -62,4 +62,9 @@ Words& Words::walk(int64_t rank, IntSpan shape, IntSpan strides, int64_t start) 
   return ints(steps);
 }
 
+Words& Words::append(const Words& more) {
+  values_.insert(values_.end(), more.values_.begin(), more.values_.end());
+  return *this;
+}
+
 }  // namespace stretto::gpu

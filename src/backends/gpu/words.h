@@ -20,6 +20,7 @@ class Words {
   Words& divisor(int64_t size);
   /// A Walk of `define_walk(rank)` over a shape with these strides. Axes that can be walked as one are merged.
   Words& walk(int64_t rank, IntSpan shape, IntSpan strides, int64_t start = 0);
+  Words& append(const Words& more);
 
   const std::vector<uint32_t>& values() const { return values_; }
 

@@ -33,39 +33,6 @@ constexpr std::string_view kDepthwiseBody = R"(
   y[ITEM] = out;
 )";
 
-// A row is a place of the window, a batch is a group of channels, and k runs over the taps and that group's channels.
-// The transpose asks, for each tap, which pixel it would have spread to this place.
-constexpr std::string_view kWindowRows = R"(
-typedef struct { Window window; Divisor group_channels; int channels, filters; } Layout;
-typedef struct { Place place; int first_channel; } Row;
-FUNCTION Row row_of(const Layout layout, int batch, int m) {
-  Row row;
-  row.first_channel = batch * layout.group_channels.size;
-#if TRANSPOSED
-  UNROLL for (int i = 0; i < 3; ++i) {
-    row.place.origin[i] = split(&m, layout.window.axis[i].places) + layout.window.axis[i].before;
-  }
-  row.place.image = m;
-#else
-  row.place = place_of(layout.window, m);
-#endif
-  return row;
-}
-FUNCTION int right_start(const Layout layout, int batch) { return batch * layout.filters; }
-FUNCTION int left_offset(const Layout layout, const Row row, int k) {
-  const int channel = row.first_channel + split(&k, layout.group_channels);
-  int at[3], inside = 1;
-  UNROLL for (int i = 0; i < 3; ++i) {
-    const Axis axis = layout.window.axis[i];
-    const int reach = split(&k, axis.kernel_size) * axis.dilation;
-    at[i] = TRANSPOSED ? row.place.origin[i] - reach : row.place.origin[i] + reach;
-    if (TRANSPOSED) inside &= at[i] >= 0 && split(&at[i], axis.stride) == 0;
-    inside &= is_inside(axis, at[i]);
-  }
-  return inside ? pixel_at(layout.window, row.place.image, at[2], at[1], at[0]) * layout.channels + channel : -1;
-}
-)";
-
 bool is_supported(const op::Window& window, const Node& node) {
   return is_float(node.output()->dtype()) && window.kernel.size() <= kMaxSpatialAxes;
 }
@@ -118,21 +85,8 @@ Kernel pointwise(const op::Conv& op, const Node& node, const Target& target) {
       }};
 }
 
-TiledProduct window_product(const Node& node, const op::Unary& activation, bool transposed, Gpu& gpu) {
-  return {gpu, node.output()->dtype(), activation,
-          define_window() + define("TRANSPOSED", transposed ? 1 : 0) + std::string(kWindowRows)};
-}
-
-/// On weights [O, taps, C / groups].
 LibraryKernel plan_windows(const TiledProduct& tiled, const op::Window& window, int64_t groups, const Site& site) {
-  const Ints& x = site.inputs[kData].shape();
-  const Ints& y = site.outputs[0].shape();
-  const int64_t n = y.back() / groups;
-  const int64_t k = product(window.kernel) * (x.back() / groups);
-  return tiled.plan({groups, product(y) / y.back(), n, k, 1, k, n, y.back(), n}, [&](Words& words) {
-    add_window(words, window, x, y);
-    words.divisor(x.back() / groups).ints({x.back(), n * k});
-  });
+  return tiled.plan(tile_windows(window, groups, site.inputs[kData].shape(), site.outputs[0].shape()));
 }
 
 ConvProblem describe_problem(const Site& site) {
@@ -164,7 +118,7 @@ MaybeKernel lower(const op::Conv& op, const Node& node, const Target& target) {
   if (is_pointwise(op) && (plain || target.gpu.driver().dialect() != Dialect::kCuda))
     return pointwise(op, node, target);
 
-  const TiledProduct tiled = window_product(node, op.activation, false, target.gpu);
+  const TiledProduct tiled(target.gpu, node.output()->dtype(), op.activation, define_window_rows(false));
   const Filters filters(target.gpu, node, 1, {0, 1, 3, 2});
   const auto plan = [tiled, filters, choose = Chooser(target.libraries, node, op.activation)](const Site& site) {
     const auto& conv = site.as<op::Conv>();
@@ -175,7 +129,7 @@ MaybeKernel lower(const op::Conv& op, const Node& node, const Target& target) {
 
 MaybeKernel lower(const op::ConvTranspose& op, const Node& node, const Target& target) {
   if (!is_supported(op.window, node)) return std::nullopt;
-  const TiledProduct tiled = window_product(node, op.activation, true, target.gpu);
+  const TiledProduct tiled(target.gpu, node.output()->dtype(), op.activation, define_window_rows(true));
   const Filters filters(target.gpu, node, op.groups, {0, 2, 3, 1});
   const auto plan = [tiled, filters](const Site& site) {
     const auto& conv = site.as<op::ConvTranspose>();

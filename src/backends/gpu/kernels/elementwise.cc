@@ -22,7 +22,7 @@ bool repeats_along_rows(const Value& x) { return x.rank() == 0 || x.size(-1) == 
 /// Floats go in packs where each operand's rows are whole packs, or one element that is repeated.
 int64_t choose_lanes(const Node& node) {
   const Value& y = *node.output();
-  if (!is_float(y.dtype()) || y.rank() == 0) return 1;
+  if (!(is_float(y.dtype()) || node.is_any<op::Quantize>()) || y.rank() == 0) return 1;
   DType widest = y.dtype();
   Shape rows{y.size(-1)};
   for (const Value* x : node.inputs()) {
@@ -113,6 +113,8 @@ std::string_view conversion(DType from, DType to) {
   return "result = v0 != v0 ? 0 : v0 >= 0x1p63f ? ~0UL >> 1 : v0 <= -0x1p63f ? 1UL << 63 : (ulong)(long)v0;";
 }
 
+std::string_view zero_point(const Node& node) { return node.input(2) != nullptr ? "v2" : "0"; }
+
 }  // namespace
 
 MaybeKernel lower(const op::Chain& op, const Node& node, const Target& target) {
@@ -143,6 +145,20 @@ MaybeKernel lower(const op::Cast& op, const Node& node, const Target& target) {
 
 MaybeKernel lower(const op::Iota& /*op*/, const Node& node, const Target& target) {
   return make_kernel(node, {.statements = "result = item;"}, target);
+}
+
+MaybeKernel lower(const op::Quantize& op, const Node& node, const Target& target) {
+  const int least = op.to == DType::kI8 ? -128 : 0;
+  return make_kernel(node,
+                     {.statements = fmt::format("const float steps = rint(v0 / v1) + (int){};\n    "
+                                                "result = steps != steps ? 0 : (int)fmin(fmax(steps, {}.0f), {}.0f);",
+                                                zero_point(node), least, least + 255)},
+                     target);
+}
+
+MaybeKernel lower(const op::Dequantize& /*op*/, const Node& node, const Target& target) {
+  return make_kernel(node, {.statements = fmt::format("result = (float)((int)v0 - (int){}) * v1;", zero_point(node))},
+                     target);
 }
 
 }  // namespace stretto::gpu

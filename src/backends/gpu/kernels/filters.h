@@ -16,6 +16,9 @@ class Filters {
   Ints packed() const { return state_->constant ? Ints{kWeights} : Ints{}; }
   /// The call that runs `kernel` on the arranged weights.
   Call call_of(const Site& site, const LibraryKernel& kernel) const;
+  /// The same for any launch. It may use the first `scratch_bytes` of the frame's scratch memory.
+  Call call_of(const Site& site, std::string_view name, int64_t scratch_bytes,
+               const std::function<void(const Frame&, const void* arranged)>& launch) const;
 
  private:
   struct State {

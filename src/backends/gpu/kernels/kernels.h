@@ -24,6 +24,8 @@ MaybeKernel lower(const op::Chain& op, const Node& node, const Target& target);
 MaybeKernel lower(const op::Select& op, const Node& node, const Target& target);
 MaybeKernel lower(const op::Cast& op, const Node& node, const Target& target);
 MaybeKernel lower(const op::Iota& op, const Node& node, const Target& target);
+MaybeKernel lower(const op::Quantize& op, const Node& node, const Target& target);
+MaybeKernel lower(const op::Dequantize& op, const Node& node, const Target& target);
 
 // movement.cc
 MaybeKernel lower(const op::Sizes& op, const Node& node, const Target& target);
@@ -49,7 +51,12 @@ MaybeKernel lower(const op::Softmax& op, const Node& node, const Target& target)
 MaybeKernel lower(const op::LayerNorm& op, const Node& node, const Target& target);
 MaybeKernel lower(const op::GroupNorm& op, const Node& node, const Target& target);
 
+// detection.cc
+MaybeKernel lower(const op::DecodeBoxes& op, const Node& node, const Target& target);
+MaybeKernel lower(const op::FindCandidates& op, const Node& node, const Target& target);
+
 // One file each.
+MaybeKernel lower(const op::Quantized& op, const Node& node, const Target& target);
 MaybeKernel lower(const op::MatMul& op, const Node& node, const Target& target);
 MaybeKernel lower(const op::Conv& op, const Node& node, const Target& target);
 MaybeKernel lower(const op::ConvTranspose& op, const Node& node, const Target& target);

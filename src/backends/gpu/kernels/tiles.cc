@@ -59,27 +59,9 @@ FUNCTION int left_offset(const Layout layout, Row row, int k) { return row + k; 
 
 }  // namespace
 
-TiledProduct::TiledProduct(Gpu& gpu, DType dtype, op::Unary activation, const std::string& left)
-    : activation_(activation),
-      routine_(gpu, {define_element(dtype) + define_unary("activate", activation.fn, dtype) + left,
-                     "const T* x, const T* w, const T* bias, const T* residual, T* y",
-                     "Divisor tiles_n, tiles_m; int m, n, k, right_k, right_n, y_batch, y_row, bias_batch; "
-                     "float first, second; Layout layout;",
-                     std::string(kBody)}) {}
+std::string define_matrices(int64_t rank) { return define_walk(rank - 2) + std::string(kMatrices); }
 
-LibraryKernel TiledProduct::plan(const Geometry& geometry, const std::function<void(Words&)>& add_layout) const {
-  const auto& [batch, m, n, k, right_k, right_n, y_batch, y_row, bias_batch] = geometry;
-  Words words;
-  words.divisor(ceil_div(n, kTile)).divisor(ceil_div(m, kTile));
-  words.ints({m, n, k, right_k, right_n, y_batch, y_row, bias_batch}).attributes(activation_);
-  add_layout(words);
-  return as_kernel("tiles", routine_.in_groups(batch * ceil_div(m, kTile) * ceil_div(n, kTile), std::move(words)));
-}
-
-TiledMatMul::TiledMatMul(Gpu& gpu, DType dtype, op::Unary activation, int64_t rank)
-    : rank_(rank - 2), product_(gpu, dtype, activation, define_walk(rank_) + std::string(kMatrices)) {}
-
-LibraryKernel TiledMatMul::plan(const MatMulProblem& problem, IntSpan batch, IntSpan a, IntSpan b) const {
+Tiling tile_matrices(int64_t rank, const MatMulProblem& problem, IntSpan batch, IntSpan a, IntSpan b) {
   const int64_t m = problem.m;
   const int64_t n = problem.n;
   const int64_t k = problem.k;
@@ -89,9 +71,33 @@ LibraryKernel TiledMatMul::plan(const MatMulProblem& problem, IntSpan batch, Int
     return result;
   };
   const bool transposed = problem.transpose_b;
-  return product_.plan({problem.batch, m, n, k, transposed ? 1 : n, transposed ? k : 1, m * n, n}, [&](Words& words) {
-    words.walk(rank_, batch, strides(a, m * k)).walk(rank_, batch, strides(b, k * n)).ints({k});
-  });
+  Tiling tiling{{problem.batch, m, n, k, transposed ? 1 : n, transposed ? k : 1, m * n, n}};
+  tiling.layout.walk(rank - 2, batch, strides(a, m * k)).walk(rank - 2, batch, strides(b, k * n)).ints({k});
+  return tiling;
+}
+
+TiledProduct::TiledProduct(Gpu& gpu, DType dtype, op::Unary activation, const std::string& left)
+    : activation_(activation),
+      routine_(gpu, {define_element(dtype) + define_unary("activate", activation.fn, dtype) + left,
+                     "const T* x, const T* w, const T* bias, const T* residual, T* y",
+                     "Divisor tiles_n, tiles_m; int m, n, k, right_k, right_n, y_batch, y_row, bias_batch; "
+                     "float first, second; Layout layout;",
+                     std::string(kBody)}) {}
+
+LibraryKernel TiledProduct::plan(const Tiling& tiling) const {
+  const auto& [batch, m, n, k, right_k, right_n, y_batch, y_row, bias_batch] = tiling.geometry;
+  Words words;
+  words.divisor(ceil_div(n, kTile)).divisor(ceil_div(m, kTile));
+  words.ints({m, n, k, right_k, right_n, y_batch, y_row, bias_batch}).attributes(activation_);
+  words.append(tiling.layout);
+  return as_kernel("tiles", routine_.in_groups(batch * ceil_div(m, kTile) * ceil_div(n, kTile), std::move(words)));
+}
+
+TiledMatMul::TiledMatMul(Gpu& gpu, DType dtype, op::Unary activation, int64_t rank)
+    : rank_(rank), product_(gpu, dtype, activation, define_matrices(rank)) {}
+
+LibraryKernel TiledMatMul::plan(const MatMulProblem& problem, IntSpan batch, IntSpan a, IntSpan b) const {
+  return product_.plan(tile_matrices(rank_, problem, batch, a, b));
 }
 
 }  // namespace stretto::gpu

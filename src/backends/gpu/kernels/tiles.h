@@ -5,8 +5,8 @@
 
 namespace stretto::gpu {
 
-class TiledProduct {
- public:
+/// A product at known sizes.
+struct Tiling {
   /// `batch` products of [m, k] by [k, n]. Strides count elements.
   struct Geometry {
     int64_t batch, m, n, k;
@@ -15,13 +15,23 @@ class TiledProduct {
     int64_t bias_batch = 0;
   };
 
+  Geometry geometry;
+  Words layout;  ///< The argument Layout.
+};
+
+/// The left operand of a product of row-major matrices whose result has this rank.
+std::string define_matrices(int64_t rank);
+/// `a` and `b` are the operands' leading axes, which broadcast to `batch`.
+Tiling tile_matrices(int64_t rank, const MatMulProblem& problem, IntSpan batch = {}, IntSpan a = {}, IntSpan b = {});
+
+class TiledProduct {
+ public:
   /// `left` defines the argument type Layout, a type Row, and three functions:
   ///   Row row_of(Layout, int batch, int m);  int right_start(Layout, int batch);
   ///   int left_offset(Layout, Row, int k), which is negative for an element that counts as 0.
   TiledProduct(Gpu& gpu, DType dtype, op::Unary activation, const std::string& left);
 
-  /// `add_layout` appends the Layout.
-  LibraryKernel plan(const Geometry& geometry, const std::function<void(Words&)>& add_layout) const;
+  LibraryKernel plan(const Tiling& tiling) const;
 
  private:
   op::Unary activation_;
@@ -33,7 +43,6 @@ class TiledMatMul {
  public:
   TiledMatMul(Gpu& gpu, DType dtype, op::Unary activation, int64_t rank);
 
-  /// `a` and `b` are the operands' leading axes, which broadcast to `batch`.
   LibraryKernel plan(const MatMulProblem& problem, IntSpan batch = {}, IntSpan a = {}, IntSpan b = {}) const;
 
  private:

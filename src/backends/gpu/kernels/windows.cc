@@ -3,6 +3,42 @@
 #include <cstdlib>
 
 namespace stretto::gpu {
+namespace {
+
+// A row is a place of the window, a batch is a group of channels, and k runs over the taps and that group's channels.
+// The transpose asks, for each tap, which pixel it would have spread to this place.
+constexpr std::string_view kWindowRows = R"(
+typedef struct { Window window; Divisor group_channels; int channels, filters; } Layout;
+typedef struct { Place place; int first_channel; } Row;
+FUNCTION Row row_of(const Layout layout, int batch, int m) {
+  Row row;
+  row.first_channel = batch * layout.group_channels.size;
+#if TRANSPOSED
+  UNROLL for (int i = 0; i < 3; ++i) {
+    row.place.origin[i] = split(&m, layout.window.axis[i].places) + layout.window.axis[i].before;
+  }
+  row.place.image = m;
+#else
+  row.place = place_of(layout.window, m);
+#endif
+  return row;
+}
+FUNCTION int right_start(const Layout layout, int batch) { return batch * layout.filters; }
+FUNCTION int left_offset(const Layout layout, const Row row, int k) {
+  const int channel = row.first_channel + split(&k, layout.group_channels);
+  int at[3], inside = 1;
+  UNROLL for (int i = 0; i < 3; ++i) {
+    const Axis axis = layout.window.axis[i];
+    const int reach = split(&k, axis.kernel_size) * axis.dilation;
+    at[i] = TRANSPOSED ? row.place.origin[i] - reach : row.place.origin[i] + reach;
+    if (TRANSPOSED) inside &= at[i] >= 0 && split(&at[i], axis.stride) == 0;
+    inside &= is_inside(axis, at[i]);
+  }
+  return inside ? pixel_at(layout.window, row.place.image, at[2], at[1], at[0]) * layout.channels + channel : -1;
+}
+)";
+
+}  // namespace
 
 std::string define_window() {
   return R"(
@@ -69,6 +105,19 @@ void add_window(Words& words, const op::Window& window, IntSpan x, IntSpan y, In
   for (size_t axis = window.kernel.size(); axis < kMaxSpatialAxes; ++axis) {
     words.divisor(1).divisor(1).divisor(1).ints({1, 1, 0, 0, 1});
   }
+}
+
+std::string define_window_rows(bool transposed) {
+  return define_window() + define("TRANSPOSED", transposed ? 1 : 0) + std::string(kWindowRows);
+}
+
+Tiling tile_windows(const op::Window& window, int64_t groups, IntSpan x, IntSpan y) {
+  const int64_t n = y.back() / groups;
+  const int64_t k = product(window.kernel) * (x.back() / groups);
+  Tiling tiling{{groups, product(y) / y.back(), n, k, 1, k, n, y.back(), n}};
+  add_window(tiling.layout, window, x, y);
+  tiling.layout.divisor(x.back() / groups).ints({x.back(), n * k});
+  return tiling;
 }
 
 }  // namespace stretto::gpu
