@@ -40,10 +40,13 @@ std::vector<Stages> make_phases() {
   const Rules fusions = join({{transpose_in_matmul(), transpose_in_attention()},
                               window_rules(),
                               epilogue_rules(),
+                              detection_rules(),
                               {split_projection()},
                               tidy_and_merge});
   // Formulas are recognised as exporters wrote them, before anything moves or changes its type.
-  const Stages recognition{{remove_dead_nodes()}, tidy, join({activation_rules(), moment_rules(), reduction_rules()})};
+  const Stages recognition{{remove_dead_nodes()},
+                           join({tidy, detection_rules()}),
+                           join({activation_rules(), moment_rules(), reduction_rules()})};
   const Stages improvement{
       {fuse_recurrent_loop(), remove_dead_nodes()},
       {widen_halves()},

@@ -47,6 +47,7 @@ bool needs_kernel(const Node& node) {
 }
 
 Partition partition(Graph& graph, const Backends& backends) {
+  if (backends[0]->device()) send_only_candidates(graph);
   Partition lowered;
   std::list<Node>& nodes = graph.nodes();
   for (auto node = nodes.begin(); node != nodes.end();) {

@@ -3,12 +3,14 @@
 #include <limits>
 #include <unordered_map>
 
+#include "ir/composites/detection.h"
+
 namespace stretto {
 namespace {
 
 bool is_heavy(const Node& node) {
   return node.is_any<op::MatMul, op::Conv, op::ConvTranspose, op::Attention, op::Recurrent, op::Pool, op::Resize,
-                     op::LayerNorm, op::GroupNorm, op::Quantized>();
+                     op::LayerNorm, op::GroupNorm, op::FindCandidates, op::Quantized>();
 }
 
 /// A minimum cut by augmenting paths, from the host's vertices to the device's.
@@ -89,6 +91,14 @@ class Network {
   int64_t search_ = 0;
 };
 
+/// Null unless the node suppresses among all the boxes of its images.
+const op::ScoreFilter* filter_of(const Node& node) {
+  if (node.input(2) != nullptr) return nullptr;
+  if (const auto* nms = node.as<op::MulticlassNms>()) return &nms->filter;
+  const auto* fused = node.as<op::DetectionOutput>();
+  return fused != nullptr ? &fused->filter : nullptr;
+}
+
 }  // namespace
 
 std::unordered_set<const Node*> better_on_host(const Graph& graph, const std::function<bool(const Node&)>& needs_host) {
@@ -122,6 +132,19 @@ std::unordered_set<const Node*> better_on_host(const Graph& graph, const std::fu
     if (network.is_on_host(vertex) && !is_dynamic(node->op()) && !needs_host(*node)) moved.insert(node);
   }
   return moved;
+}
+
+void send_only_candidates(Graph& graph) {
+  int64_t count = 0;
+  for (auto next = graph.nodes().begin(); next != graph.nodes().end();) {
+    Node& node = *next++;
+    const op::ScoreFilter* filter = filter_of(node);
+    if (filter == nullptr) continue;
+    Builder b(graph, node);
+    const Values outputs = detect_among_candidates(b, node, *filter, ".candidates" + std::to_string(count++));
+    for (size_t i = 0; i < outputs.size(); ++i) graph.replace_uses(node.output(i), outputs[i]);
+    graph.erase(node);
+  }
 }
 
 }  // namespace stretto

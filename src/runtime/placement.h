@@ -13,4 +13,8 @@ namespace stretto {
 /// outputs count for neither side, since the caller may keep them on either.
 std::unordered_set<const Node*> better_on_host(const Graph& graph, const std::function<bool(const Node&)>& needs_host);
 
+/// Suppression runs on the host. This has a device first pick out the candidates for each such node, so that the other
+/// boxes and their scores stay where they are.
+void send_only_candidates(Graph& graph);
+
 }  // namespace stretto

@@ -62,6 +62,7 @@ class Planner {
     int64_t storage;  ///< The slot whose memory this one uses: itself, unless it is a reshape.
     bool settled = false;
     bool constant = false;
+    bool priors = false;  ///< Kept with the plan, whatever their size.
     int64_t on_host = StepList::kNone;
     int64_t on_device = StepList::kNone;
 
@@ -107,7 +108,8 @@ class Planner {
     }
     int64_t bytes = 0;
     for (const Tensor& output : outputs) bytes = checked_add(bytes, output.byte_size());
-    settled = bytes == 0 || (settled && (task.gives_sizes || bytes <= kMaxSettledBytes));
+    const bool priors = settled && makes_priors(task);
+    settled = bytes == 0 || (settled && (task.gives_sizes || priors || bytes <= kMaxSettledBytes));
 
     const Site site{op, inputs, outputs, request_.threads};
     const Lowered& lowered = *task.lowered;
@@ -117,7 +119,13 @@ class Planner {
       for (Tensor& output : outputs) output = Tensor(output.dtype(), output.shape());
       run_now(call, inputs, outputs);
     }
-    for (Tensor& output : outputs) add_slot(std::move(output), true);
+    for (Tensor& output : outputs) add_slot(std::move(output), true).priors = priors;
+  }
+
+  bool makes_priors(const Stage::Task& task) const {
+    const auto holds_priors = [&](int64_t input) { return slots_[slots_[input].storage].priors; };
+    return task.node->is_any<op::PriorBoxes>() ||
+           (task.node->is_any<op::Concat>() && std::ranges::any_of(task.inputs, holds_priors));
   }
 
   void run_now(const Call& call, std::span<const Tensor> inputs, std::span<const Tensor> outputs) const {

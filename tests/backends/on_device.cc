@@ -78,7 +78,8 @@ bool is_left_to_the_host(const Op& op, const std::vector<Tensor>& inputs) {
                                  return std::is_same_v<T, op::ScatterElements> || std::is_same_v<T, op::ScatterNd> ||
                                         std::is_same_v<T, op::NonZero> || std::is_same_v<T, op::Nms> ||
                                         std::is_same_v<T, op::GridSample> || std::is_same_v<T, op::RoiAlign> ||
-                                        std::is_same_v<T, op::Determinant>;
+                                        std::is_same_v<T, op::Determinant> || std::is_same_v<T, op::PriorBoxes> ||
+                                        std::is_same_v<T, op::MulticlassNms> || std::is_same_v<T, op::DetectionOutput>;
                                }},
                     op);
 }

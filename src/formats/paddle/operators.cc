@@ -17,7 +17,7 @@ Index index_by(std::string_view Operator::* kinds) {
   Index index;
   for (const Operators family :
        {activation_operators(), arithmetic_operators(), array_operators(), control_flow_operators(),
-        convolution_operators(), creation_operators(), indexing_operators(), matrix_operators(),
+        convolution_operators(), creation_operators(), detection_operators(), indexing_operators(), matrix_operators(),
         normalization_operators(), pooling_operators(), quantization_operators(), recurrent_operators(),
         reduction_operators(), resampling_operators(), sequence_operators(), shape_operators(), slicing_operators()}) {
     for (const Operator& entry : family) {
