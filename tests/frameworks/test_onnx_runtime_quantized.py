@@ -56,16 +56,42 @@ def float_file(tmp_path_factory):
     return path
 
 
-def compare(path, tolerance: float) -> dict[str, int]:
-    """Gives the operators that the file comes to."""
+def plain_run(model: onnx.ModelProto) -> dict[str, np.ndarray]:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    (expected,) = onnxruntime.InferenceSession(path, options).run(None, {"x": images(9)})
-    for backend in ("reference", "cpu"):
-        assert relative_error(stretto.load(path, backend)(images(9)), expected) <= tolerance
+    outputs = onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, {"x": images(9)})
+    return {port.name: array for port, array in zip(model.graph.output, outputs, strict=True)}
+
+
+def operators(path) -> dict[str, int]:
     placed = stretto.load(path).summary(as_dict=True)["operators"]
     assert list(placed) == ["cpu"]
     return placed["cpu"]
+
+
+def compare(path, tolerance: float) -> None:
+    (expected,) = plain_run(onnx.load(path)).values()
+    for backend in ("reference", "cpu"):
+        assert relative_error(stretto.load(path, backend)(images(9)), expected) <= tolerance
+
+
+def compare_by_layer(path) -> None:
+    """A step's difference grows in later layers, so each layer is given ONNX Runtime's own integers."""
+    model = onnx.load(path)
+    del model.graph.output[:]
+    model.graph.output.extend(onnx.helper.make_empty_tensor_value_info(node.output[0]) for node in model.graph.node)
+    values = plain_run(model) | {"x": images(9)}
+    sources = {"x": {"x"}}
+    for node in model.graph.node:
+        name = node.output[0]
+        sources[name] = set().union(*(sources.get(operand, ()) for operand in node.input))
+        if values[name].dtype != np.uint8:
+            continue
+        feeds = {source: values[source] for source in sources[name]}
+        for backend in ("reference", "cpu"):
+            (actual,) = stretto.load(path, backend, inputs=list(feeds), outputs=[name]).run(feeds).values()
+            assert np.abs(actual.astype(int) - values[name]).max() <= 1, (backend, name)
+        sources[name] = {name}
 
 
 # Unsigned activations with signed weights are left out, as ONNX Runtime's kernel for them saturates on AVX2.
@@ -76,14 +102,16 @@ def test_static(float_file, tmp_path, form, per_channel):
     quantization.quantize_static(
         float_file, path, Batches(), form, per_channel=per_channel, activation_type=kind, weight_type=kind
     )
-    counts = compare(path, 2 / 128)  # two steps of the output
+    compare_by_layer(path)
+    counts = operators(path)
     assert (counts["quantized_conv"], counts["quantized_matmul"]) == (4, 2)
     assert counts["quantize"] == 1
 
 
 def test_dynamic(float_file, tmp_path):
     quantization.quantize_dynamic(float_file, tmp_path / "dynamic.onnx", weight_type=quantization.QuantType.QUInt8)
-    counts = compare(tmp_path / "dynamic.onnx", 1 / 128)
+    compare(tmp_path / "dynamic.onnx", 1 / 128)
+    counts = operators(tmp_path / "dynamic.onnx")
     assert (counts["quantized_conv"], counts["quantized_matmul"]) == (4, 2)
     assert "cast" not in counts
 
@@ -94,4 +122,5 @@ def test_four_bit_weights(float_file, tmp_path, form, symmetric):
     quantizer = MatMulNBitsQuantizer(onnx.load(float_file), block_size=32, is_symmetric=symmetric, quant_format=form)
     quantizer.process()
     quantizer.model.save_model_to_file(str(tmp_path / "int4.onnx"))
-    assert compare(tmp_path / "int4.onnx", 1e-5)["quantized_matmul"] == 1
+    compare(tmp_path / "int4.onnx", 1e-5)
+    assert operators(tmp_path / "int4.onnx")["quantized_matmul"] == 1

@@ -15,7 +15,7 @@ TEST(Quantized, RunsAChannelsFirstLayerOnBytes) {
     n = relu(add(mul(c, f32[2, 1] {2, -1}), f32[2, 1] random))
     output y = quantize(n, 0.03))",
                        R"(
-    a = quantize(transpose(x, order=[0, 2, 1]), 0.04, u8[] {100})
+    a = transpose(quantize(x, 0.04, u8[] {100}), order=[0, 2, 1])
     c = quantized(a, i8[2, 4, 1] random, f32[2] random, f32[] {0.04}, u8[] {100}, f32[2, 1, 1] random, _, _, _, f32[] {0.03},
                   op=conv(window={kernel=[1]}, activation=relu), operands=3, to=u8)
     output y = transpose(c, order=[0, 2, 1]))",
