@@ -24,6 +24,21 @@ Tensor bytes(Random& random, DType dtype, Ints shape) {
   return random.tensor(dtype, std::move(shape), low, low + 256);
 }
 
+/// As trained weights are: most near the middle of the range, and a few, also side by side, at its ends.
+void make_bell_shaped(Random& random, const Tensor& weights) {
+  const double middle = weights.dtype() == DType::kU8 ? 128 : 0;
+  std::vector<double> values = weights.to_vector<double>();
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (!random.chance(0.02)) {
+      values[i] = middle + std::trunc((values[i] - middle) / 3);
+    } else if (const double end = middle + random.pick({-128, 127}); i + 1 < values.size()) {
+      values[i] = end;
+      values[++i] = end;
+    }
+  }
+  weights.assign(values);
+}
+
 /// Bytes that stand for numbers of up to about `size`.
 Operand coded(Random& random, const Ints& shape, const Ints& parameter_shape, double size = 1) {
   const DType dtype = any_byte(random);
@@ -58,6 +73,7 @@ void check_any_result(Random& random, op::Quantized op, const std::vector<Operan
 /// Exactly, and with a random epilogue.
 template <typename Product>
 void check_integer_product(Random& random, Product product, const Operand& data, const Operand& weights) {
+  if (random.chance(0.7)) make_bell_shaped(random, weights.values);
   check_quantized({.op = product, .to = DType::kI32},
                   {{data.values, {}, data.zero}, {weights.values, {}, weights.zero}}, {});
 
@@ -128,10 +144,16 @@ TEST(QuantizedMatMul, AgreesOverSeveralBlocks) {
 
 // A byte multiply-add that saturates at 16 bits, as AVX2's does, fails this.
 TEST(QuantizedMatMul, IsExactOnTheLargestBytes) {
-  for (const double weight : {-128, 127}) {
-    const Tensor data = Tensor::of(DType::kU8, {13, 2048}, std::vector<double>(13 * 2048, 255));
-    const Tensor weights = Tensor::of(DType::kI8, {2048, 17}, std::vector<double>(2048 * 17, weight));
-    check_quantized({.op = op::MatMul{}, .to = DType::kI32}, {{data}, {weights}}, {});
+  constexpr int64_t kDepth = 2048;
+  constexpr int64_t kColumns = 17;
+  const Tensor data = Tensor::of(DType::kU8, {13, kDepth}, std::vector<double>(13 * kDepth, 255));
+  for (const double weight : {-128, 127, -33, 33, 32}) {
+    for (const int64_t rows_with_weight : {kDepth, int64_t{24}}) {
+      std::vector<double> weights(kDepth * kColumns);
+      std::fill_n(weights.rbegin(), rows_with_weight * kColumns, weight);
+      check_quantized({.op = op::MatMul{}, .to = DType::kI32},
+                      {{data}, {Tensor::of(DType::kI8, {kDepth, kColumns}, weights)}}, {});
+    }
   }
 }
 
@@ -157,7 +179,10 @@ TEST(QuantizedConv, AgreesOnWideThreeByThreeLayers) {
   for_each_seed(6, [](Random& random) {
     const Shape before{random.between(0, 2), random.between(0, 2)};
     const Ints image{random.between(1, 2), random.between(9, 15), random.between(9, 15), random.between(32, 50)};
-    check_conv(random, {{3, 3}, {1, 1}, {1, 1}, before, {1, 0}}, image, 1, random.between(32, 50));
+    const Ints filters{random.between(16, 50), image.back(), 3, 3};
+    const Operand weights{bytes(random, DType::kI8, filters), random.floats({filters[0], 1, 1, 1}, 0.002, 0.004)};
+    check_integer_product(random, op::Conv{{{3, 3}, {1, 1}, {1, 1}, before, {1, 0}}}, coded(random, image, {}),
+                          weights);
   });
 }
 

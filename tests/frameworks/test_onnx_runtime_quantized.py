@@ -94,14 +94,13 @@ def compare_by_layer(path) -> None:
         sources[name] = {name}
 
 
-# Unsigned activations with signed weights are left out, as ONNX Runtime's kernel for them saturates on AVX2.
 @pytest.mark.parametrize("form", [quantization.QuantFormat.QDQ, quantization.QuantFormat.QOperator])
 @pytest.mark.parametrize("per_channel", [False, True])
 def test_static(float_file, tmp_path, form, per_channel):
     path, kind = tmp_path / "static.onnx", quantization.QuantType.QUInt8
-    quantization.quantize_static(
-        float_file, path, Batches(), form, per_channel=per_channel, activation_type=kind, weight_type=kind
-    )
+    # Weights by channel come out signed, and ONNX Runtime's own kernel saturates on AVX2 unless they have 7 bits.
+    options = {"per_channel": per_channel, "reduce_range": per_channel, "activation_type": kind, "weight_type": kind}
+    quantization.quantize_static(float_file, path, Batches(), form, **options)
     compare_by_layer(path)
     counts = operators(path)
     assert (counts["quantized_conv"], counts["quantized_matmul"]) == (4, 2)

@@ -3,16 +3,24 @@
 namespace stretto::cpu {
 
 const float* WeightCache::get(const Tensor& weights, const Packing& packing, int threads) {
-  const std::lock_guard lock(mutex_);
-  Entry& entry = entries_[{weights.bytes(), weights.shape(), packing.name}];
-  if (!entry.packed) {
-    std::shared_ptr<std::byte> packed = allocate(checked_mul(packing.floats, sizeof(float)));
+  return static_cast<const float*>(get(weights, packing.name, [&]() -> Made {
+    const int64_t bytes = checked_mul(packing.floats, sizeof(float));
+    const std::shared_ptr<std::byte> packed = allocate(bytes);
     Team team(threads);
     packing.pack(reinterpret_cast<const float*>(weights.bytes()), reinterpret_cast<float*>(packed.get()), team);
+    return {packed, bytes};
+  }));
+}
+
+const void* WeightCache::get(const Tensor& weights, const std::string& name, const std::function<Made()>& make) {
+  const std::lock_guard lock(mutex_);
+  Entry& entry = entries_[{weights.bytes(), weights.shape(), name}];
+  if (!entry.packed) {
+    auto [packed, bytes] = make();
     entry = {weights, std::move(packed)};
-    bytes_ += packing.floats * int64_t{sizeof(float)};
+    bytes_ += bytes;
   }
-  return reinterpret_cast<const float*>(entry.packed.get());
+  return entry.packed.get();
 }
 
 int64_t WeightCache::bytes() const {

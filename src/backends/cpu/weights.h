@@ -26,13 +26,16 @@ class WeightCache {
  public:
   /// Packs on first need. The result lasts as long as the cache.
   const float* get(const Tensor& weights, const Packing& packing, int threads);
+  /// The same for a form whose size shows only as it is made. `make` gives that too.
+  using Made = std::pair<std::shared_ptr<const void>, int64_t>;
+  const void* get(const Tensor& weights, const std::string& name, const std::function<Made()>& make);
   /// The memory of all that it has packed.
   int64_t bytes() const;
 
  private:
   struct Entry {
     Tensor source;  ///< Kept, so that its address is not used again.
-    std::shared_ptr<std::byte> packed;
+    std::shared_ptr<const void> packed;
   };
 
   mutable std::mutex mutex_;

@@ -24,6 +24,16 @@ bool is_on_one_grid(const Value* x) {
   return coded && has_one_grid(*coded) && x->dependence() == Dependence::kData;
 }
 
+/// Whether the scale and the zero point each have size 1 along every axis of `x` for which `may_vary` is false.
+bool varies_only_where(const Coded& x, const std::function<bool(int64_t axis)>& may_vary) {
+  return std::ranges::all_of(std::array{x.scale, x.zero_point}, [&](const Value* parameter) {
+    for (int64_t axis = 0; parameter != nullptr && axis < parameter->rank(); ++axis) {
+      if (parameter->size(axis) != 1 && !may_vary(axis + x.values->rank() - parameter->rank())) return false;
+    }
+    return true;
+  });
+}
+
 /// A Quantize node with one grid, of a value that nothing else uses.
 Pattern quantized_once(const std::function<bool(const Value*)>& test) {
   return where([test](const Value* x) {
@@ -43,11 +53,16 @@ Rule drop_requantization() {
           }};
 }
 
+bool has_scalar_parameters(const Value* x) {
+  const std::optional<Coded> coded = dequantized(x);
+  return coded && x->dependence() == Dependence::kData && varies_only_where(*coded, [](int64_t) { return false; });
+}
+
 // reshape(dequantize(x))  ->  dequantize(reshape(x)), and likewise for whatever only moves elements
 Rule move_bytes() {
   return {"move-bytes", any<op::Reshape, op::Transpose, op::Slice, op::Concat, op::Pad>(),
           [](const Match& m) {
-            return std::ranges::all_of(m.node().inputs(), is_on_one_grid) &&
+            return std::ranges::all_of(m.node().inputs(), has_scalar_parameters) &&
                    !(is<op::Pad>(m.node()) && m.node().inputs().size() > 1);
           },
           [](Builder& b, const Match& m) -> Value* {
@@ -55,7 +70,8 @@ Rule move_bytes() {
             Values bytes;
             for (const Value* input : m.node().inputs()) {
               const Coded part = *dequantized(input);
-              if (part.values->dtype() != first.values->dtype() || !have_same_grid(part, first)) return nullptr;
+              const bool is_alike = part.values->dtype() == first.values->dtype() && have_same_grid(part, first);
+              if (!bytes.empty() && !is_alike) return nullptr;
               bytes.push_back(part.values);
             }
             Coded moved = with_values(b, first, nullptr);
@@ -82,16 +98,6 @@ Rule quantize_earlier() {
 
 Coded coded_if_on_one_grid(Builder& b, Value* x) {
   return is_on_one_grid(x) ? with_values(b, *dequantized(x), x->producer()->input(0)) : Coded{x};
-}
-
-/// Whether the scale and the zero point each have size 1 along every axis of `x` for which `may_vary` is false.
-bool varies_only_where(const Coded& x, const std::function<bool(int64_t axis)>& may_vary) {
-  return std::ranges::all_of(std::array{x.scale, x.zero_point}, [&](const Value* parameter) {
-    for (int64_t axis = 0; parameter != nullptr && axis < parameter->rank(); ++axis) {
-      if (parameter->size(axis) != 1 && !may_vary(axis + x.values->rank() - parameter->rank())) return false;
-    }
-    return true;
-  });
 }
 
 bool is_constant(const Coded& x) {

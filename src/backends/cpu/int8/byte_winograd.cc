@@ -1,5 +1,5 @@
-// 3 x 3 convolution of bytes by Winograd's F(2,3), for processors that multiply 16-bit numbers anyway. It takes 16
-// products for 36, and gives exactly the sums of the direct method.
+// 3 x 3 convolution of bytes by Winograd's F(2,3), in 16 bits, for processors without dot-product instructions. It
+// takes 16 products for 36, and gives exactly the sums of the direct method.
 #include <algorithm>
 #include <array>
 
@@ -58,7 +58,7 @@ int64_t odd_lines(int64_t count, int64_t size) { return (ceil_div(count * size, 
 class ByteWinograd {
  public:
   ByteWinograd(Isa isa, WeightCache& cache, const ByteProduct& layer, const Site& site, Scratch& scratch)
-      : dots_(&dot_kernels(isa)),
+      : dots_(wide_dot_kernels(isa)),
         kernels_(&byte_winograd_kernels(isa)),
         layer_(layer),
         height_(site.outputs[0].shape()[1]),
@@ -202,7 +202,7 @@ std::optional<Call> plan_byte_winograd(Isa isa, WeightCache& cache, const BytePr
   const op::Window& window = std::get<op::Conv>(site.as<op::Quantized>().op).window;
   const ByteWeights& weights = *layer.weights;
   const Ints ones{1, 1};
-  if (dot_kernels(isa).multiply_wide == nullptr || !layer.input || weights.groups > 1 || !weights.zeros.empty() ||
+  if (wide_dot_kernels(isa) == nullptr || !layer.input || weights.groups > 1 || !weights.zeros.empty() ||
       window.kernel != Ints{3, 3} || window.strides != ones || window.dilations != ones ||
       std::min(weights.channels, weights.columns) < kMinChannels || weights.channels > kMaxChannels) {
     return std::nullopt;

@@ -1,9 +1,9 @@
-// The loops of an int8 micro-kernel. dot_tiles.cc includes this once for each instruction set, in a namespace that has:
+// The loops of an int8 micro-kernel. dot_tiles.cc includes this once for each kernel, in a namespace that has:
 //   Sums, kLanes, load_sums      a vector of int32
-//   kTileVectors                 how many of them a row of a tile has
-//   kGroup, kInput               as in DotKernels
+//   kTileRows, kTileVectors      the size of a tile
+//   kGroup, kBudgeted, kInput    as in DotKernels
 //   load_weights, broadcast      a group for each lane, from int8 or int16; and one group of a left row in every lane
-//   add_dots                     adds each lane's products to its sum
+//   add_dots                     adds each lane's products to its sum; if budgeted, also those of two groups at once
 
 using Input = std::conditional_t<kInput == DotInput::kInt16, int16_t, int8_t>;
 
@@ -12,23 +12,46 @@ STRETTO_INLINE void store(void* to, Vector x) {
   std::memcpy(to, &x, sizeof x);
 }
 
+constexpr int kStepGroups = kBudgeted ? 2 : 1;
+constexpr int64_t kStepDepth = kStepGroups * kGroup;
+constexpr int64_t kUnroll = 4 / kStepGroups;
+
 template <int Rows, int Vectors, typename Weight>
-STRETTO_INLINE void add_group(Sums (&sums)[Rows][Vectors], const Input* const (&rows)[Rows], int64_t k,
-                              const Weight* panel) {
-  decltype(load_weights(panel)) weights[Vectors];
+STRETTO_INLINE void add_step(Sums (&sums)[Rows][Vectors], const Input* const (&rows)[Rows], int64_t k,
+                             const Weight* panel) {
+  decltype(load_weights(panel)) weights[kStepGroups * Vectors];
   STRETTO_UNROLL
-  for (int v = 0; v < Vectors; ++v) weights[v] = load_weights(panel + (v * kLanes * kGroup));
+  for (int i = 0; i < kStepGroups * Vectors; ++i) weights[i] = load_weights(panel + (i * kLanes * kGroup));
   STRETTO_UNROLL
   for (int r = 0; r < Rows; ++r) {
     const auto x = broadcast(rows[r] + k);
+    [[maybe_unused]] const auto last = broadcast(rows[r] + k + kStepDepth - kGroup);
     STRETTO_UNROLL
-    for (int v = 0; v < Vectors; ++v) add_dots(x, weights[v], sums[r][v]);
+    for (int v = 0; v < Vectors; ++v) {
+      if constexpr (kBudgeted) {
+        add_dots(x, weights[v], last, weights[Vectors + v], sums[r][v]);
+      } else {
+        add_dots(x, weights[v], sums[r][v]);
+      }
+    }
+  }
+}
+
+template <int Rows, int Vectors>
+STRETTO_INLINE void add_excess(Sums (&sums)[Rows][Vectors], const Input* const (&rows)[Rows], const Excess& excess) {
+  STRETTO_UNROLL
+  for (int v = 0; v < Vectors; ++v) {
+    for (int64_t i = excess.starts[v]; i < excess.starts[v + 1]; ++i) {
+      const auto weights = load_weights(excess.weights + (i * kLanes * kGroup));
+      STRETTO_UNROLL
+      for (int r = 0; r < Rows; ++r) add_dots(broadcast(rows[r] + excess.depths[i]), weights, sums[r][v]);
+    }
   }
 }
 
 template <int Rows, int Vectors, typename Weight>
 STRETTO_INLINE void multiply_tile(const DotProduct<Weight>& p, int64_t first_row, Prefetcher& prefetcher) {
-  constexpr int64_t kStep = Vectors * kLanes * kGroup;
+  constexpr int64_t kStep = Vectors * kLanes * kStepDepth;
   const Input* rows[Rows];
   Sums sums[Rows][Vectors];
   STRETTO_UNROLL
@@ -43,12 +66,13 @@ STRETTO_INLINE void multiply_tile(const DotProduct<Weight>& p, int64_t first_row
   const Weight* panel = p.panel;
   const int64_t depth = p.depth;
   int64_t k = 0;
-  for (; k + (kUnroll * kGroup) <= depth; k += kUnroll * kGroup, panel += kUnroll * kStep) {
+  for (; k + (kUnroll * kStepDepth) <= depth; k += kUnroll * kStepDepth, panel += kUnroll * kStep) {
     prefetcher.advance();
     STRETTO_UNROLL
-    for (int64_t u = 0; u < kUnroll; ++u) add_group(sums, rows, k + (u * kGroup), panel + (u * kStep));
+    for (int64_t u = 0; u < kUnroll; ++u) add_step(sums, rows, k + (u * kStepDepth), panel + (u * kStep));
   }
-  for (; k < depth; k += kGroup, panel += kStep) add_group(sums, rows, k, panel);
+  for (; k < depth; k += kStepDepth, panel += kStep) add_step(sums, rows, k, panel);
+  if (kBudgeted && p.excess.starts != nullptr) add_excess(sums, rows, p.excess);
 
   int32_t* to = p.sums + (first_row * p.sums_stride);
   const int64_t stride = p.sums_stride;
@@ -81,7 +105,7 @@ void multiply_rows(DotProduct<Weight> p, int64_t next_size) {
   const int64_t tiles = ceil_div(p.rows, kTileRows);
   const int64_t height = p.rows / tiles;
   const int64_t taller = p.rows % tiles;
-  Prefetcher prefetcher(p.next_panel, kUnroll * kGroup * Vectors * kLanes * next_size, tiles);
+  Prefetcher prefetcher(p.next_panel, kUnroll * kStepDepth * Vectors * kLanes * next_size, tiles);
   if (taller > 0) multiply_tiles<kTileRows, Vectors>(p, 0, height + 1, taller, prefetcher);
   multiply_tiles<kTileRows, Vectors>(p, taller * (height + 1), height, tiles - taller, prefetcher);
 }
@@ -112,7 +136,7 @@ void multiply(const DotProduct<int8_t>& p) {
 
 template <typename Element>
 constexpr DotKernels make_kernels() {
-  DotKernels kernels{kLanes, kTileRows, kTileVectors * kLanes, kGroup, kInput, multiply<Element>};
+  DotKernels kernels{kLanes, kTileRows, kTileVectors * kLanes, kGroup, kBudgeted, kInput, multiply<Element>};
   if constexpr (sizeof(Element) > 1) kernels.multiply_wide = multiply_wide<Element>;
   return kernels;
 }

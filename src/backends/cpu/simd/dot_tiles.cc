@@ -1,5 +1,5 @@
-// The instructions that Highway lacks, for each processor. x86's byte multiply-add saturates, so without VNNI the
-// operands are widened to 16 bits.
+// The instructions that Highway lacks, for each processor. Without VNNI, x86 has two exact ways: its byte multiply-add
+// on weights that keep to a budget, and at two thirds of that speed, any operands widened to 16 bits.
 #include "backends/cpu/simd/dot_tiles.h"
 
 #include <hwy/base.h>
@@ -24,10 +24,6 @@
 namespace stretto::cpu {
 namespace {
 
-// The sums, a group of the panel, a broadcast and a product must fit the registers: 6 x 2 + 4 of 16, or 6 x 4 + 6
-// of 32.
-constexpr int kTileRows = 6;
-constexpr int64_t kUnroll = 4;
 constexpr int32_t kZeros[64] = {};
 
 /// Walks over the next panel, one step for each unrolled iteration of each tile.
@@ -63,8 +59,10 @@ STRETTO_INLINE __m128i load_128(const void* from) { return _mm_loadu_si128(stati
 namespace sse2 {
 using Sums = __m128i;
 constexpr int64_t kLanes = 4;
+constexpr int kTileRows = 6;
 constexpr int kTileVectors = 1;
 constexpr int64_t kGroup = 4;
+constexpr bool kBudgeted = false;
 constexpr DotInput kInput = DotInput::kUint8;
 
 struct Split {
@@ -91,8 +89,10 @@ HWY_PUSH_ATTRIBUTES("sse4.1")
 namespace sse4 {
 using Sums = __m128i;
 constexpr int64_t kLanes = 4;
+constexpr int kTileRows = 6;
 constexpr int kTileVectors = 2;
 constexpr int64_t kGroup = 2;
+constexpr bool kBudgeted = false;
 constexpr DotInput kInput = DotInput::kInt16;
 
 STRETTO_INLINE Sums load_sums(const int32_t* from) { return load_128(from); }
@@ -104,6 +104,26 @@ STRETTO_INLINE void add_dots(__m128i x, __m128i weights, Sums& sums) {
 }
 #include "backends/cpu/simd/dot_tiles-inl.h"
 }  // namespace sse4
+
+namespace sse4_bytes {
+using sse4::kLanes, sse4::load_sums, sse4::Sums;
+constexpr int kTileRows = 4;
+constexpr int kTileVectors = 2;
+constexpr int64_t kGroup = 4;
+constexpr bool kBudgeted = true;
+constexpr DotInput kInput = DotInput::kUint8;
+
+STRETTO_INLINE __m128i load_weights(const int8_t* from) { return load_128(from); }
+STRETTO_INLINE __m128i broadcast(const int8_t* from) { return _mm_set1_epi32(four_bytes(from)); }
+STRETTO_INLINE void add_words(__m128i words, Sums& sums) {
+  sums = _mm_add_epi32(sums, _mm_madd_epi16(words, _mm_set1_epi16(1)));
+}
+STRETTO_INLINE void add_dots(__m128i x, __m128i weights, Sums& sums) { add_words(_mm_maddubs_epi16(x, weights), sums); }
+STRETTO_INLINE void add_dots(__m128i x, __m128i weights, __m128i y, __m128i more, Sums& sums) {
+  add_words(_mm_add_epi16(_mm_maddubs_epi16(x, weights), _mm_maddubs_epi16(y, more)), sums);
+}
+#include "backends/cpu/simd/dot_tiles-inl.h"
+}  // namespace sse4_bytes
 HWY_POP_ATTRIBUTES
 
 HWY_PUSH_ATTRIBUTES("avx2")
@@ -112,8 +132,10 @@ STRETTO_INLINE __m256i load_256(const void* from) { return _mm256_loadu_si256(st
 namespace avx2 {
 using Sums = __m256i;
 constexpr int64_t kLanes = 8;
+constexpr int kTileRows = 6;
 constexpr int kTileVectors = 2;
 constexpr int64_t kGroup = 2;
+constexpr bool kBudgeted = false;
 constexpr DotInput kInput = DotInput::kInt16;
 
 STRETTO_INLINE Sums load_sums(const int32_t* from) { return load_256(from); }
@@ -127,14 +149,47 @@ STRETTO_INLINE void add_dots(__m256i x, __m256i weights, Sums& sums) {
 }
 #include "backends/cpu/simd/dot_tiles-inl.h"
 }  // namespace avx2
+
+namespace avx2_bytes {
+using avx2::kLanes, avx2::load_sums, avx2::Sums;
+constexpr int kTileRows = 4;
+constexpr int kTileVectors = 2;
+constexpr int64_t kGroup = 4;
+constexpr bool kBudgeted = true;
+constexpr DotInput kInput = DotInput::kUint8;
+
+STRETTO_INLINE __m256i load_weights(const int8_t* from) { return load_256(from); }
+STRETTO_INLINE __m256i broadcast(const int8_t* from) { return _mm256_set1_epi32(four_bytes(from)); }
+
+// No register is left for these.
+alignas(32) constexpr int16_t kOnes[16] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
+
+STRETTO_INLINE void add_words(__m256i words, Sums& sums) {
+  asm volatile("vpmaddwd %2, %1, %1\n\tvpaddd %1, %0, %0" : "+x"(sums), "+x"(words) : "m"(kOnes));
+}
+STRETTO_INLINE void add_dots(__m256i x, __m256i weights, Sums& sums) {
+  add_words(_mm256_maddubs_epi16(x, weights), sums);
+}
+STRETTO_INLINE void add_dots(__m256i x, __m256i weights, __m256i y, __m256i more, Sums& sums) {
+  __m256i words;
+  __m256i others;
+  asm volatile("vpmaddubsw %3, %2, %0\n\tvpmaddubsw %5, %4, %1\n\tvpaddw %1, %0, %0"
+               : "=&x"(words), "=&x"(others)
+               : "x"(x), "x"(weights), "x"(y), "x"(more));
+  add_words(words, sums);
+}
+#include "backends/cpu/simd/dot_tiles-inl.h"
+}  // namespace avx2_bytes
 HWY_POP_ATTRIBUTES
 
 HWY_PUSH_ATTRIBUTES("avx2,avxvnni")
 namespace avx_vnni {
 using Sums = __m256i;
 constexpr int64_t kLanes = 8;
+constexpr int kTileRows = 6;
 constexpr int kTileVectors = 2;
 constexpr int64_t kGroup = 4;
+constexpr bool kBudgeted = false;
 constexpr DotInput kInput = DotInput::kUint8;
 
 STRETTO_INLINE Sums load_sums(const int32_t* from) { return load_256(from); }
@@ -152,8 +207,10 @@ HWY_PUSH_ATTRIBUTES("avx2,avx512f,avx512bw")
 namespace avx512 {
 using Sums = __m512i;
 constexpr int64_t kLanes = 16;
+constexpr int kTileRows = 6;
 constexpr int kTileVectors = 4;
 constexpr int64_t kGroup = 2;
+constexpr bool kBudgeted = false;
 constexpr DotInput kInput = DotInput::kInt16;
 
 STRETTO_INLINE Sums load_sums(const int32_t* from) { return _mm512_loadu_si512(from); }
@@ -166,14 +223,43 @@ STRETTO_INLINE void add_dots(__m512i x, __m512i weights, Sums& sums) {
 }
 #include "backends/cpu/simd/dot_tiles-inl.h"
 }  // namespace avx512
+
+namespace avx512_bytes {
+using avx512::kLanes, avx512::load_sums, avx512::Sums;
+constexpr int kTileRows = 4;
+constexpr int kTileVectors = 4;
+constexpr int64_t kGroup = 4;
+constexpr bool kBudgeted = true;
+constexpr DotInput kInput = DotInput::kUint8;
+
+STRETTO_INLINE __m512i load_weights(const int8_t* from) { return _mm512_loadu_si512(from); }
+STRETTO_INLINE __m512i broadcast(const int8_t* from) { return _mm512_set1_epi32(four_bytes(from)); }
+STRETTO_INLINE void add_words(__m512i words, Sums& sums) {
+  asm volatile("vpmaddwd %2, %1, %1\n\tvpaddd %1, %0, %0" : "+v"(sums), "+v"(words) : "v"(_mm512_set1_epi16(1)));
+}
+STRETTO_INLINE void add_dots(__m512i x, __m512i weights, Sums& sums) {
+  add_words(_mm512_maddubs_epi16(x, weights), sums);
+}
+STRETTO_INLINE void add_dots(__m512i x, __m512i weights, __m512i y, __m512i more, Sums& sums) {
+  __m512i words;
+  __m512i others;
+  asm volatile("vpmaddubsw %3, %2, %0\n\tvpmaddubsw %5, %4, %1\n\tvpaddw %1, %0, %0"
+               : "=&v"(words), "=&v"(others)
+               : "v"(x), "v"(weights), "v"(y), "v"(more));
+  add_words(words, sums);
+}
+#include "backends/cpu/simd/dot_tiles-inl.h"
+}  // namespace avx512_bytes
 HWY_POP_ATTRIBUTES
 
 HWY_PUSH_ATTRIBUTES("avx2,avx512f,avx512bw,avx512vnni")
 namespace avx512_vnni {
 using Sums = __m512i;
 constexpr int64_t kLanes = 16;
+constexpr int kTileRows = 6;
 constexpr int kTileVectors = 4;
 constexpr int64_t kGroup = 4;
+constexpr bool kBudgeted = false;
 constexpr DotInput kInput = DotInput::kUint8;
 
 STRETTO_INLINE Sums load_sums(const int32_t* from) { return _mm512_loadu_si512(from); }
@@ -191,8 +277,10 @@ HWY_POP_ATTRIBUTES
 namespace neon {
 using Sums = int32x4_t;
 constexpr int64_t kLanes = 4;
+constexpr int kTileRows = 6;
 constexpr int kTileVectors = 4;
 constexpr int64_t kGroup = 1;
+constexpr bool kBudgeted = false;
 constexpr DotInput kInput = DotInput::kInt16;
 
 STRETTO_INLINE Sums load_sums(const int32_t* from) { return vld1q_s32(from); }
@@ -208,8 +296,10 @@ STRETTO_INLINE void add_dots(int16x4_t x, int16x4_t weights, Sums& sums) { sums 
 namespace neon_dot {
 using Sums = int32x4_t;
 constexpr int64_t kLanes = 4;
+constexpr int kTileRows = 6;
 constexpr int kTileVectors = 4;
 constexpr int64_t kGroup = 4;
+constexpr bool kBudgeted = false;
 constexpr DotInput kInput = DotInput::kInt8;
 
 STRETTO_INLINE Sums load_sums(const int32_t* from) { return vld1q_s32(from); }
@@ -230,15 +320,24 @@ const DotKernels& dot_kernels([[maybe_unused]] Isa isa) {
   static const DotExtensions kHas = dot_extensions();
 #if defined(__x86_64__)
   switch (isa) {
-    case Isa::kAvx512: return kHas.avx512_vnni ? avx512_vnni::kKernels : avx512::kKernels;
-    case Isa::kAvx2: return kHas.avx_vnni ? avx_vnni::kKernels : avx2::kKernels;
-    case Isa::kSse4: return sse4::kKernels;
+    case Isa::kAvx512: return kHas.avx512_vnni ? avx512_vnni::kKernels : avx512_bytes::kKernels;
+    case Isa::kAvx2: return kHas.avx_vnni ? avx_vnni::kKernels : avx2_bytes::kKernels;
+    case Isa::kSse4: return sse4_bytes::kKernels;
     case Isa::kBaseline: break;
   }
   return sse2::kKernels;
 #else
   return kHas.neon_dot ? neon_dot::kKernels : neon::kKernels;
 #endif
+}
+
+const DotKernels* wide_dot_kernels(Isa isa) {
+  const DotKernels& fastest = dot_kernels(isa);
+#if defined(__x86_64__)
+  if (fastest.budgeted)
+    return isa == Isa::kAvx512 ? &avx512::kKernels : isa == Isa::kAvx2 ? &avx2::kKernels : &sse4::kKernels;
+#endif
+  return fastest.input == DotInput::kInt16 ? &fastest : nullptr;
 }
 
 }  // namespace stretto::cpu

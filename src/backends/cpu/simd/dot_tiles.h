@@ -8,14 +8,25 @@
 
 namespace stretto::cpu {
 
-/// sums = left * panel + start, in wrapping int32.
+/// x86's byte multiply-add sums in 16 bits, and saturates. That cannot happen while the positive weights of a sum add
+/// up to at most this, and likewise the negative ones.
+inline constexpr int kWeightBudget = 128;
+
+/// What had to be taken out of a panel to keep its sums within the budget, as further groups to multiply by.
+struct Excess {
+  const int32_t* starts;  ///< For each vector of the panel's columns, its first group; and then the end. Null for none.
+  const int32_t* depths;  ///< Where in the left rows each group belongs.
+  const int8_t* weights;  ///< [groups, lanes, group]
+};
+
+/// sums = left * (panel + excess) + start, in wrapping int32.
 template <typename Weight>
 struct DotProduct {
   /// Rows of `depth` elements, of the type that the kernels ask for.
   const std::byte* left;
   int64_t left_stride;  ///< In bytes.
   int64_t rows;
-  /// [depth / group, columns, group]. The depth is in whole groups, and the columns in whole vectors.
+  /// [depth / group, columns, group]. The depth is in whole steps, and the columns in whole vectors.
   const Weight* panel;
   int64_t depth;
   int64_t columns;
@@ -30,6 +41,7 @@ struct DotProduct {
   const Weight* next_panel;
   /// Room for the panel as int16, aligned for vectors.
   int16_t* room;
+  Excess excess;
 };
 
 /// The type of a left row's elements.
@@ -40,15 +52,21 @@ struct DotKernels {
   int64_t tile_rows;
   int64_t panel_width;  ///< The most columns that a panel has.
   int64_t group;        ///< The products that one lane adds up at a time.
+  /// Whether a 16-bit sum is made of each half of a group, with the same half of the next group in a panel. Both must
+  /// then keep to kWeightBudget.
+  bool budgeted;
   DotInput input;
   void (*multiply)(const DotProduct<int8_t>& product);
   /// Only where the input is int16.
   void (*multiply_wide)(const DotProduct<int16_t>& product);
 
+  int64_t depth_step() const { return budgeted ? 2 * group : group; }
   int64_t input_size() const { return input == DotInput::kInt16 ? 2 : 1; }
 };
 
-/// With the dot-product instructions that go with `isa`, where the processor has them.
+/// The fastest for `isa`, with its dot-product instructions where the processor has them.
 const DotKernels& dot_kernels(Isa isa);
+/// Those that multiply int16, whatever the weights. Null where dot-product instructions make them pointless.
+const DotKernels* wide_dot_kernels(Isa isa);
 
 }  // namespace stretto::cpu
