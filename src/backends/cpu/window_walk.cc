@@ -107,6 +107,7 @@ void WindowWalk::run_row(const Frame& frame, int thread, int64_t row, const Wind
       }
     }
     run.taps = {taps, next};
+    run.row_taps = last.tap_step == channels_ ? reach.end_tap - reach.first_tap : 0;
     run.pixels = run_starts_[i + 1] - place;
     run.out = operands.out + (place * channels_);
     run.residual = operands.residual != nullptr ? operands.residual + (place * channels_) : nullptr;

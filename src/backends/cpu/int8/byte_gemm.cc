@@ -13,10 +13,8 @@ constexpr int64_t kChunkColumns = 128;
 // Each block of rows reads all the weights. Where those are few, short blocks keep the sums in L1. Otherwise a slab of
 // the rows and the sums share a small L2.
 constexpr int64_t kFewWeights = 32 << 10;
-constexpr int64_t kShortBlockRows = 48;
+constexpr int64_t kFewSums = 6 << 10;
 constexpr int64_t kMaxBlockRows = 144;
-
-int32_t wrapping_product(int64_t a, int64_t b) { return static_cast<int32_t>(a * b); }
 
 }  // namespace
 
@@ -52,12 +50,23 @@ class ByteGemm::Task {
  private:
   void gather_rows() {
     const int32_t offset = dots_.input == DotInput::kInt8 ? 0x80 : 0;
-    for (int64_t i = 0, row = first_row_; i < rows_; ++i, ++row) {
-      zeros_[i] = ((left_.zeros != nullptr ? left_.zeros[row * left_.zero_step] : 0) ^ left_.flip) - offset;
-      if (left_.scales != nullptr) scales_[i] = left_.scales[row * left_.scale_step];
+    for (int64_t i = 0; i < (left_.zero_step > 0 ? rows_ : 1); ++i) {
+      zeros_[i] =
+          ((left_.zeros != nullptr ? left_.zeros[(first_row_ + i) * left_.zero_step] : 0) ^ left_.flip) - offset;
     }
+    for (int64_t i = 0; left_.scales != nullptr && i < rows_; ++i)
+      scales_[i] = left_.scales[(first_row_ + i) * left_.scale_step];
+
+    const uint8_t* const first = left_.first + (group_ * weights_.channels);
+    if (gemm_.plain_rows_ && dots_.input != DotInput::kInt16 && left_.flip == offset) {
+      row_stride_ = gemm_.starts_.strides[0][0];
+      row_data_ = reinterpret_cast<const std::byte*>(first) + (first_row_ * row_stride_);
+      return;
+    }
+    row_data_ = gemm_.gathered_.in(frame_, thread_);
+    row_stride_ = gemm_.left_stride_;
     std::array<const uint8_t*, kMaxBlockRows> rows;
-    find_rows(gemm_.starts_, left_.first + (group_ * weights_.channels), first_row_, std::span(rows).first(rows_));
+    find_rows(gemm_.starts_, first, first_row_, std::span(rows).first(rows_));
     (dots_.input == DotInput::kInt16 ? gemm_.bytes_->gather_words : gemm_.bytes_->gather_bytes)(
         {rows.data(), rows_, gemm_.segments_, left_.end, static_cast<uint8_t>(left_.flip ^ offset),
          gemm_.gathered_.in(frame_, thread_), gemm_.left_stride_});
@@ -66,8 +75,8 @@ class ByteGemm::Task {
   /// Adds one slab's products with a panel of `columns` to `sums`, or if it is the first, to the row `start`.
   void multiply(int64_t slab, const int8_t* panel, int64_t columns, int32_t* sums, int64_t stride, const int32_t* start,
                 const int8_t* next_panel, const Excess& excess = {}) const {
-    dots_.multiply({.left = gemm_.gathered_.in(frame_, thread_) + (slab * dots_.input_size()),
-                    .left_stride = gemm_.left_stride_,
+    dots_.multiply({.left = row_data_ + (slab * dots_.input_size()),
+                    .left_stride = row_stride_,
                     .rows = rows_,
                     .panel = panel,
                     .depth = std::min(panels_.slab_depth(), panels_.depth() - slab),
@@ -87,7 +96,7 @@ class ByteGemm::Task {
       multiply(slab, panels_.ones(slab), dots_.lanes, sums, dots_.lanes, nullptr, nullptr);
     }
     for (int64_t i = 0; i < rows_; ++i) {
-      row_sums_[i] = static_cast<int32_t>(sums[i * dots_.lanes] - (zeros_[i] * weights_.depth()));
+      row_sums_[i] = static_cast<int32_t>(sums[i * dots_.lanes] - (zeros_[i * left_.zero_step] * weights_.depth()));
     }
   }
 
@@ -95,8 +104,8 @@ class ByteGemm::Task {
   void multiply_chunk(int64_t first, int64_t width, int64_t next, int32_t* sums) const {
     const std::span column_sums(panels_.column_sums(group_) + first, width);
     const bool one_zero = left_.zero_step == 0;
-    alignas(kAlignment) std::array<int32_t, kChunkColumns> start;
-    for (int64_t j = 0; j < width; ++j) start[j] = one_zero ? wrapping_product(-zeros_[0], column_sums[j]) : 0;
+    alignas(kAlignment) std::array<int32_t, kChunkColumns> start{};
+    if (one_zero) gemm_.bytes_->subtract_outer(start.data(), 0, std::span(zeros_).first(1), column_sums);
 
     for (int64_t slab = 0; slab < panels_.depth(); slab += panels_.slab_depth()) {
       const int64_t next_slab = slab + panels_.slab_depth();
@@ -126,6 +135,8 @@ class ByteGemm::Task {
   int64_t group_;
   int64_t first_row_;
   int64_t rows_;
+  const std::byte* row_data_ = nullptr;  ///< Gathered, or in place.
+  int64_t row_stride_ = 0;
   std::array<int32_t, kMaxBlockRows> zeros_;  ///< Of the rows as the micro-kernel sees them.
   std::array<float, kMaxBlockRows> scales_;
   std::array<int32_t, kMaxBlockRows> row_sums_;
@@ -138,7 +149,8 @@ ByteGemm::ByteGemm(Isa isa, WeightCache& cache, std::shared_ptr<const ByteWeight
       weights_(std::move(weights)),
       starts_(std::move(starts)),
       segments_(std::move(segments)),
-      rows_(starts_.count()) {
+      rows_(starts_.count()),
+      plain_rows_(starts_.sizes.size() == 1 && segments_.size() == 1 && weights_->depth() == panels_->depth()) {
   const DotKernels& dots = panels_->dots();
   // Long rows lie an odd number of cache lines apart, which spreads them over the sets of the cache.
   const int64_t row_bytes = panels_->depth() * dots.input_size();
@@ -157,7 +169,10 @@ void ByteGemm::cut_result(int threads) {
   const int64_t depth = panels_->depth();
   const int64_t columns = panels_->columns();
   const int64_t tiles = ceil_div(rows_, dots.tile_rows);
-  row_blocks_ = ceil_div(rows_, depth * columns <= kFewWeights ? kShortBlockRows : kMaxBlockRows);
+  row_blocks_ = ceil_div(
+      tiles, std::min(kMaxBlockRows,
+                      depth * columns <= kFewWeights ? kFewSums / std::min(columns, kChunkColumns) : kMaxBlockRows) /
+                 dots.tile_rows);
   const double cycles = static_cast<double>(std::max<int64_t>(rows_, 2) * (depth + 16)) * static_cast<double>(columns) /
                         static_cast<double>(2 * dots.lanes * dots.group);
   const int64_t groups = weights_->groups;

@@ -39,6 +39,8 @@ class ByteGemm {
   LoopNest starts_;
   std::vector<Segment> segments_;
   int64_t rows_;
+  /// Whether the rows lie evenly and whole, so that the micro-kernel can read them in place if it takes their type.
+  bool plain_rows_;
   int64_t left_stride_;
   int64_t row_blocks_ = 1;
   int64_t column_blocks_ = 1;

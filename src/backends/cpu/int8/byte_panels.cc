@@ -9,8 +9,6 @@ namespace {
 
 // Three quarters of a small L1.
 constexpr int64_t kSlabBytes = 24 << 10;
-// Weights that are larger than this on the whole have so much excess that the 16-bit kernels are faster.
-constexpr double kMostBudgetedSpread = 38;
 constexpr int64_t kSampledWeights = 1024;
 constexpr int64_t kMaxPanelWidth = 64;
 // Of the budgeted kernels.
@@ -41,7 +39,7 @@ class Budget {
   int negative_ = kWeightBudget;
 };
 
-/// Of one vector of two groups.
+/// Of one vector of two groups, or of one and zeros.
 bool is_over_budget(const int8_t* first, const int8_t* second, int64_t size) {
   // The positive weights add up to (magnitudes + sum) / 2, and the negative ones to (magnitudes - sum) / 2.
   int most = 0;
@@ -71,10 +69,8 @@ const BytePanels& BytePanels::get(Isa isa, WeightCache& cache, const ByteWeights
   const std::string layout = fmt::format("{} in {} by {}{}", name(weights.tensor.dtype()), weights.groups,
                                          weights.column_step, weights.zeros.empty() ? "" : " with ones");
   return *static_cast<const BytePanels*>(cache.get(weights.tensor, layout, [&]() -> WeightCache::Made {
-    const DotKernels& fastest = dot_kernels(isa);
-    const bool too_large = fastest.budgeted && spread_of(weights) > kMostBudgetedSpread;
     Team team(threads);
-    const auto panels = std::make_shared<BytePanels>(too_large ? *wide_dot_kernels(isa) : fastest, weights, team);
+    const auto panels = std::make_shared<BytePanels>(dot_kernels(isa, spread_of(weights)), weights, team);
     return {panels, panels->bytes()};
   }));
 }
@@ -92,11 +88,12 @@ BytePanels::BytePanels(const DotKernels& dots, const ByteWeights& weights, Team&
     ones_[((k - (k % dots.group)) * dots.lanes) + (k % dots.group)] = 1;
   }
   const int64_t panels = ceil_div(columns_, dots.panel_width);
-  if (dots.budgeted) excess_.resize(weights.groups * panels);
+  if (dots.budgeted_groups > 0) excess_.resize(weights.groups * panels);
   team.for_each(weights.groups * panels, [&](int64_t index, int /*thread*/) {
     const int64_t column = index % panels * dots.panel_width;
     pack(weights, index / panels, column);
-    if (dots.budgeted) excess_[index] = take_excess(panels_ + offset(index / panels, column, 0), width_at(column));
+    if (dots.budgeted_groups > 0)
+      excess_[index] = take_excess(panels_ + offset(index / panels, column, 0), width_at(column));
   });
 }
 
@@ -122,6 +119,8 @@ void BytePanels::pack(const ByteWeights& weights, int64_t group, int64_t first_c
 BytePanels::PanelExcess BytePanels::take_excess(int8_t* panel, int64_t width) const {
   const int64_t size = dots_->lanes * kGroup;
   PanelExcess excess;
+  const int64_t count = dots_->budgeted_groups;
+  const std::vector<int8_t> zeros(size);
   std::vector<int8_t> room(2 * size);
   const std::array rests{room.data(), room.data() + size};
   const auto add_groups = [&](int8_t* rest, int64_t depth) {
@@ -134,13 +133,13 @@ BytePanels::PanelExcess BytePanels::take_excess(int8_t* panel, int64_t width) co
   for (int64_t slab = 0; slab < depth_; slab += slab_depth_) {
     for (int64_t column = 0; column < width; column += dots_->lanes) {
       excess.starts.push_back(static_cast<int32_t>(excess.depths.size()));
-      for (int64_t k = slab; k < std::min(depth_, slab + slab_depth_); k += 2 * kGroup) {
+      for (int64_t k = slab; k < std::min(depth_, slab + slab_depth_); k += count * kGroup) {
         const std::array groups{panel + (k * width) + (column * kGroup),
-                                panel + ((k + kGroup) * width) + (column * kGroup)};
-        if (!is_over_budget(groups[0], groups[1], size)) continue;
-        for (const int i : {0, 1}) std::copy_n(groups[i], size, rests[i]);
-        spend(rests, groups, size);
-        for (const int i : {0, 1}) add_groups(rests[i], k - slab + (i * kGroup));
+                                panel + ((k + ((count - 1) * kGroup)) * width) + (column * kGroup)};
+        if (!is_over_budget(groups[0], count > 1 ? groups[1] : zeros.data(), size)) continue;
+        for (int64_t i = 0; i < count; ++i) std::copy_n(groups[i], size, rests[i]);
+        spend(std::span(rests).first(count), groups, size);
+        for (int64_t i = 0; i < count; ++i) add_groups(rests[i], k - slab + (i * kGroup));
       }
     }
   }

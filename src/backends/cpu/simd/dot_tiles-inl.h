@@ -1,7 +1,7 @@
 // The loops of an int8 micro-kernel. dot_tiles.cc includes this once for each kernel, in a namespace that has:
 //   Sums, kLanes, load_sums      a vector of int32
 //   kTileRows, kTileVectors      the size of a tile
-//   kGroup, kBudgeted, kInput    as in DotKernels
+//   kGroup, kBudgetedGroups, kInput   as in DotKernels
 //   load_weights, broadcast      a group for each lane, from int8 or int16; and one group of a left row in every lane
 //   add_dots                     adds each lane's products to its sum; if budgeted, also those of two groups at once
 
@@ -12,7 +12,7 @@ STRETTO_INLINE void store(void* to, Vector x) {
   std::memcpy(to, &x, sizeof x);
 }
 
-constexpr int kStepGroups = kBudgeted ? 2 : 1;
+constexpr int kStepGroups = std::max(kBudgetedGroups, 1);
 constexpr int64_t kStepDepth = kStepGroups * kGroup;
 constexpr int64_t kUnroll = 4 / kStepGroups;
 
@@ -28,7 +28,7 @@ STRETTO_INLINE void add_step(Sums (&sums)[Rows][Vectors], const Input* const (&r
     [[maybe_unused]] const auto last = broadcast(rows[r] + k + kStepDepth - kGroup);
     STRETTO_UNROLL
     for (int v = 0; v < Vectors; ++v) {
-      if constexpr (kBudgeted) {
+      if constexpr (kStepGroups == 2) {
         add_dots(x, weights[v], last, weights[Vectors + v], sums[r][v]);
       } else {
         add_dots(x, weights[v], sums[r][v]);
@@ -72,7 +72,7 @@ STRETTO_INLINE void multiply_tile(const DotProduct<Weight>& p, int64_t first_row
     for (int64_t u = 0; u < kUnroll; ++u) add_step(sums, rows, k + (u * kStepDepth), panel + (u * kStep));
   }
   for (; k < depth; k += kStepDepth, panel += kStep) add_step(sums, rows, k, panel);
-  if (kBudgeted && p.excess.starts != nullptr) add_excess(sums, rows, p.excess);
+  if (kBudgetedGroups > 0 && p.excess.starts != nullptr) add_excess(sums, rows, p.excess);
 
   int32_t* to = p.sums + (first_row * p.sums_stride);
   const int64_t stride = p.sums_stride;
@@ -136,7 +136,7 @@ void multiply(const DotProduct<int8_t>& p) {
 
 template <typename Element>
 constexpr DotKernels make_kernels() {
-  DotKernels kernels{kLanes, kTileRows, kTileVectors * kLanes, kGroup, kBudgeted, kInput, multiply<Element>};
+  DotKernels kernels{kLanes, kTileRows, kTileVectors * kLanes, kGroup, kBudgetedGroups, kInput, multiply<Element>};
   if constexpr (sizeof(Element) > 1) kernels.multiply_wide = multiply_wide<Element>;
   return kernels;
 }

@@ -1,5 +1,5 @@
 // The instructions that Highway lacks, for each processor. Without VNNI, x86 has two exact ways: its byte multiply-add
-// on weights that keep to a budget, and at two thirds of that speed, any operands widened to 16 bits.
+// on weights that keep to a budget, and more slowly, any operands widened to 16 bits.
 #include "backends/cpu/simd/dot_tiles.h"
 
 #include <hwy/base.h>
@@ -62,7 +62,7 @@ constexpr int64_t kLanes = 4;
 constexpr int kTileRows = 6;
 constexpr int kTileVectors = 1;
 constexpr int64_t kGroup = 4;
-constexpr bool kBudgeted = false;
+constexpr int kBudgetedGroups = 0;
 constexpr DotInput kInput = DotInput::kUint8;
 
 struct Split {
@@ -92,7 +92,7 @@ constexpr int64_t kLanes = 4;
 constexpr int kTileRows = 6;
 constexpr int kTileVectors = 2;
 constexpr int64_t kGroup = 2;
-constexpr bool kBudgeted = false;
+constexpr int kBudgetedGroups = 0;
 constexpr DotInput kInput = DotInput::kInt16;
 
 STRETTO_INLINE Sums load_sums(const int32_t* from) { return load_128(from); }
@@ -107,10 +107,8 @@ STRETTO_INLINE void add_dots(__m128i x, __m128i weights, Sums& sums) {
 
 namespace sse4_bytes {
 using sse4::kLanes, sse4::load_sums, sse4::Sums;
-constexpr int kTileRows = 4;
 constexpr int kTileVectors = 2;
 constexpr int64_t kGroup = 4;
-constexpr bool kBudgeted = true;
 constexpr DotInput kInput = DotInput::kUint8;
 
 STRETTO_INLINE __m128i load_weights(const int8_t* from) { return load_128(from); }
@@ -122,7 +120,18 @@ STRETTO_INLINE void add_dots(__m128i x, __m128i weights, Sums& sums) { add_words
 STRETTO_INLINE void add_dots(__m128i x, __m128i weights, __m128i y, __m128i more, Sums& sums) {
   add_words(_mm_add_epi16(_mm_maddubs_epi16(x, weights), _mm_maddubs_epi16(y, more)), sums);
 }
+
+namespace twos {
+constexpr int kTileRows = 5;
+constexpr int kBudgetedGroups = 1;
 #include "backends/cpu/simd/dot_tiles-inl.h"
+}  // namespace twos
+
+namespace fours {
+constexpr int kTileRows = 4;
+constexpr int kBudgetedGroups = 2;
+#include "backends/cpu/simd/dot_tiles-inl.h"
+}  // namespace fours
 }  // namespace sse4_bytes
 HWY_POP_ATTRIBUTES
 
@@ -135,7 +144,7 @@ constexpr int64_t kLanes = 8;
 constexpr int kTileRows = 6;
 constexpr int kTileVectors = 2;
 constexpr int64_t kGroup = 2;
-constexpr bool kBudgeted = false;
+constexpr int kBudgetedGroups = 0;
 constexpr DotInput kInput = DotInput::kInt16;
 
 STRETTO_INLINE Sums load_sums(const int32_t* from) { return load_256(from); }
@@ -152,10 +161,8 @@ STRETTO_INLINE void add_dots(__m256i x, __m256i weights, Sums& sums) {
 
 namespace avx2_bytes {
 using avx2::kLanes, avx2::load_sums, avx2::Sums;
-constexpr int kTileRows = 4;
 constexpr int kTileVectors = 2;
 constexpr int64_t kGroup = 4;
-constexpr bool kBudgeted = true;
 constexpr DotInput kInput = DotInput::kUint8;
 
 STRETTO_INLINE __m256i load_weights(const int8_t* from) { return load_256(from); }
@@ -178,7 +185,18 @@ STRETTO_INLINE void add_dots(__m256i x, __m256i weights, __m256i y, __m256i more
                : "x"(x), "x"(weights), "x"(y), "x"(more));
   add_words(words, sums);
 }
+
+namespace twos {
+constexpr int kTileRows = 6;
+constexpr int kBudgetedGroups = 1;
 #include "backends/cpu/simd/dot_tiles-inl.h"
+}  // namespace twos
+
+namespace fours {
+constexpr int kTileRows = 4;
+constexpr int kBudgetedGroups = 2;
+#include "backends/cpu/simd/dot_tiles-inl.h"
+}  // namespace fours
 }  // namespace avx2_bytes
 HWY_POP_ATTRIBUTES
 
@@ -189,7 +207,7 @@ constexpr int64_t kLanes = 8;
 constexpr int kTileRows = 6;
 constexpr int kTileVectors = 2;
 constexpr int64_t kGroup = 4;
-constexpr bool kBudgeted = false;
+constexpr int kBudgetedGroups = 0;
 constexpr DotInput kInput = DotInput::kUint8;
 
 STRETTO_INLINE Sums load_sums(const int32_t* from) { return load_256(from); }
@@ -210,7 +228,7 @@ constexpr int64_t kLanes = 16;
 constexpr int kTileRows = 6;
 constexpr int kTileVectors = 4;
 constexpr int64_t kGroup = 2;
-constexpr bool kBudgeted = false;
+constexpr int kBudgetedGroups = 0;
 constexpr DotInput kInput = DotInput::kInt16;
 
 STRETTO_INLINE Sums load_sums(const int32_t* from) { return _mm512_loadu_si512(from); }
@@ -226,10 +244,8 @@ STRETTO_INLINE void add_dots(__m512i x, __m512i weights, Sums& sums) {
 
 namespace avx512_bytes {
 using avx512::kLanes, avx512::load_sums, avx512::Sums;
-constexpr int kTileRows = 4;
 constexpr int kTileVectors = 4;
 constexpr int64_t kGroup = 4;
-constexpr bool kBudgeted = true;
 constexpr DotInput kInput = DotInput::kUint8;
 
 STRETTO_INLINE __m512i load_weights(const int8_t* from) { return _mm512_loadu_si512(from); }
@@ -248,7 +264,18 @@ STRETTO_INLINE void add_dots(__m512i x, __m512i weights, __m512i y, __m512i more
                : "v"(x), "v"(weights), "v"(y), "v"(more));
   add_words(words, sums);
 }
+
+namespace twos {
+constexpr int kTileRows = 6;
+constexpr int kBudgetedGroups = 1;
 #include "backends/cpu/simd/dot_tiles-inl.h"
+}  // namespace twos
+
+namespace fours {
+constexpr int kTileRows = 4;
+constexpr int kBudgetedGroups = 2;
+#include "backends/cpu/simd/dot_tiles-inl.h"
+}  // namespace fours
 }  // namespace avx512_bytes
 HWY_POP_ATTRIBUTES
 
@@ -259,7 +286,7 @@ constexpr int64_t kLanes = 16;
 constexpr int kTileRows = 6;
 constexpr int kTileVectors = 4;
 constexpr int64_t kGroup = 4;
-constexpr bool kBudgeted = false;
+constexpr int kBudgetedGroups = 0;
 constexpr DotInput kInput = DotInput::kUint8;
 
 STRETTO_INLINE Sums load_sums(const int32_t* from) { return _mm512_loadu_si512(from); }
@@ -272,6 +299,12 @@ STRETTO_INLINE void add_dots(__m512i x, __m512i weights, Sums& sums) {
 }  // namespace avx512_vnni
 HWY_POP_ATTRIBUTES
 
+/// The larger the weights, the more of them exceed the budget. These are the spreads at which the next kernel catches
+/// up.
+const DotKernels& by_spread(double spread, const DotKernels& fours, const DotKernels& twos, const DotKernels& wide) {
+  return spread < 27 ? fours : spread < 43 ? twos : wide;
+}
+
 #else
 
 namespace neon {
@@ -280,7 +313,7 @@ constexpr int64_t kLanes = 4;
 constexpr int kTileRows = 6;
 constexpr int kTileVectors = 4;
 constexpr int64_t kGroup = 1;
-constexpr bool kBudgeted = false;
+constexpr int kBudgetedGroups = 0;
 constexpr DotInput kInput = DotInput::kInt16;
 
 STRETTO_INLINE Sums load_sums(const int32_t* from) { return vld1q_s32(from); }
@@ -299,7 +332,7 @@ constexpr int64_t kLanes = 4;
 constexpr int kTileRows = 6;
 constexpr int kTileVectors = 4;
 constexpr int64_t kGroup = 4;
-constexpr bool kBudgeted = false;
+constexpr int kBudgetedGroups = 0;
 constexpr DotInput kInput = DotInput::kInt8;
 
 STRETTO_INLINE Sums load_sums(const int32_t* from) { return vld1q_s32(from); }
@@ -316,13 +349,16 @@ STRETTO_INLINE void add_dots(int8x16_t x, int8x16_t weights, Sums& sums) {
 
 }  // namespace
 
-const DotKernels& dot_kernels([[maybe_unused]] Isa isa) {
+const DotKernels& dot_kernels([[maybe_unused]] Isa isa, [[maybe_unused]] double spread) {
   static const DotExtensions kHas = dot_extensions();
 #if defined(__x86_64__)
+  if (isa == Isa::kAvx512 && kHas.avx512_vnni) return avx512_vnni::kKernels;
+  if (isa == Isa::kAvx2 && kHas.avx_vnni) return avx_vnni::kKernels;
   switch (isa) {
-    case Isa::kAvx512: return kHas.avx512_vnni ? avx512_vnni::kKernels : avx512_bytes::kKernels;
-    case Isa::kAvx2: return kHas.avx_vnni ? avx_vnni::kKernels : avx2_bytes::kKernels;
-    case Isa::kSse4: return sse4_bytes::kKernels;
+    case Isa::kAvx512:
+      return by_spread(spread, avx512_bytes::fours::kKernels, avx512_bytes::twos::kKernels, avx512::kKernels);
+    case Isa::kAvx2: return by_spread(spread, avx2_bytes::fours::kKernels, avx2_bytes::twos::kKernels, avx2::kKernels);
+    case Isa::kSse4: return by_spread(spread, sse4_bytes::fours::kKernels, sse4_bytes::twos::kKernels, sse4::kKernels);
     case Isa::kBaseline: break;
   }
   return sse2::kKernels;
@@ -332,12 +368,8 @@ const DotKernels& dot_kernels([[maybe_unused]] Isa isa) {
 }
 
 const DotKernels* wide_dot_kernels(Isa isa) {
-  const DotKernels& fastest = dot_kernels(isa);
-#if defined(__x86_64__)
-  if (fastest.budgeted)
-    return isa == Isa::kAvx512 ? &avx512::kKernels : isa == Isa::kAvx2 ? &avx2::kKernels : &sse4::kKernels;
-#endif
-  return fastest.input == DotInput::kInt16 ? &fastest : nullptr;
+  const DotKernels& for_any_weights = dot_kernels(isa, kWeightBudget);
+  return for_any_weights.input == DotInput::kInt16 ? &for_any_weights : nullptr;
 }
 
 }  // namespace stretto::cpu

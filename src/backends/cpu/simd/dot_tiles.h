@@ -1,6 +1,7 @@
 // The micro-kernels behind every int8 product. All are exact, so their sums are the same on every processor.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -52,20 +53,21 @@ struct DotKernels {
   int64_t tile_rows;
   int64_t panel_width;  ///< The most columns that a panel has.
   int64_t group;        ///< The products that one lane adds up at a time.
-  /// Whether a 16-bit sum is made of each half of a group, with the same half of the next group in a panel. Both must
-  /// then keep to kWeightBudget.
-  bool budgeted;
+  /// Unless 0, each half of a group, with the same half of so many groups in a row, makes one 16-bit sum, whose weights
+  /// must keep to kWeightBudget. In an excess, each group stands alone.
+  int64_t budgeted_groups;
   DotInput input;
   void (*multiply)(const DotProduct<int8_t>& product);
   /// Only where the input is int16.
   void (*multiply_wide)(const DotProduct<int16_t>& product);
 
-  int64_t depth_step() const { return budgeted ? 2 * group : group; }
+  int64_t depth_step() const { return std::max<int64_t>(budgeted_groups, 1) * group; }
   int64_t input_size() const { return input == DotInput::kInt16 ? 2 : 1; }
 };
 
-/// The fastest for `isa`, with its dot-product instructions where the processor has them.
-const DotKernels& dot_kernels(Isa isa);
+/// The fastest for `isa`, with its dot-product instructions where the processor has them, on weights whose root mean
+/// square is `spread`.
+const DotKernels& dot_kernels(Isa isa, double spread);
 /// Those that multiply int16, whatever the weights. Null where dot-product instructions make them pointless.
 const DotKernels* wide_dot_kernels(Isa isa);
 

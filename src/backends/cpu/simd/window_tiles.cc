@@ -78,6 +78,67 @@ HWY_INLINE void window_channels(const WindowRun& run, int64_t pixel, int64_t cha
   }
 }
 
+// With their weights and an input, the sums of so many pixels fit 16 registers for any width up to 7.
+constexpr int kSlidingPixels = 6;
+
+/// One vector of channels. Neighbouring windows share most of their inputs, and this loads each once.
+template <int Width, int Stride>
+HWY_INLINE void sliding_tile(const WindowRun& run, int64_t pixel, int64_t channel) {
+  const int64_t channels = run.channels;
+  V sums[kSlidingPixels];
+  const V start = run.bias != nullptr ? load(run.bias + channel) : splat(0);
+  STRETTO_UNROLL
+  for (V& sum : sums) sum = start;
+
+  for (const Tap* taps = run.taps.data(); taps < run.taps.data() + run.taps.size(); taps += Width) {
+    V weights[Width];
+    STRETTO_UNROLL
+    for (int tap = 0; tap < Width; ++tap) weights[tap] = load(taps[tap].weights + channel);
+    const float* input = taps->input + (pixel * run.input_step) + channel;
+    STRETTO_UNROLL
+    for (int i = 0; i < ((kSlidingPixels - 1) * Stride) + Width; ++i, input += channels) {
+      const V x = load(input);
+      STRETTO_UNROLL
+      for (int p = 0; p < kSlidingPixels; ++p) {
+        if (const int tap = i - (p * Stride); tap >= 0 && tap < Width) sums[p] = hn::MulAdd(x, weights[tap], sums[p]);
+      }
+    }
+  }
+
+  int64_t at = (pixel * channels) + channel;
+  STRETTO_UNROLL
+  for (V sum : sums) {
+    if (run.residual != nullptr) sum = sum + load(run.residual + at);
+    store(clamp(sum, splat(run.low), splat(run.high)), run.out + at);
+    at += channels;
+  }
+}
+
+/// Convolves the run's first pixels, and tells how many.
+template <int Width, int Stride>
+HWY_NOINLINE int64_t slide(const WindowRun& shared) {
+  const WindowRun run = shared;
+  int64_t pixel = 0;
+  for (; pixel + kSlidingPixels <= run.pixels; pixel += kSlidingPixels) {
+    for (int64_t channel = 0; channel < run.channels; channel += kLanes) {
+      sliding_tile<Width, Stride>(run, pixel, std::min(channel, run.channels - kLanes));
+    }
+  }
+  return pixel;
+}
+
+int64_t slide_common_windows(const WindowRun& run) {
+  if (run.pixels < kSlidingPixels) return 0;
+  if (run.input_step == run.channels) {
+    return run.row_taps == 3   ? slide<3, 1>(run)
+           : run.row_taps == 5 ? slide<5, 1>(run)
+           : run.row_taps == 7 ? slide<7, 1>(run)
+                               : 0;
+  }
+  if (run.input_step != 2 * run.channels) return 0;
+  return run.row_taps == 3 ? slide<3, 2>(run) : run.row_taps == 5 ? slide<5, 2>(run) : 0;
+}
+
 template <Mode Kind, int Lanes = kLanes>
 void window(const WindowRun& shared) {
   if constexpr (Lanes > 1) {
@@ -85,7 +146,7 @@ void window(const WindowRun& shared) {
   }
   const WindowRun run = shared;  // No store can change a local copy, so its fields stay in registers.
   // Eight sums at a time hide the latency of a multiply-add.
-  int64_t pixel = 0;
+  int64_t pixel = Kind == Mode::kConvolve && Lanes == kLanes ? slide_common_windows(shared) : 0;
   for (; pixel + 4 <= run.pixels; pixel += 4) window_channels<Kind, Lanes, 4, 2>(run, pixel);
   for (; pixel < run.pixels; ++pixel) window_channels<Kind, Lanes, 1, Lanes == kLanes ? 8 : 1>(run, pixel);
 }

@@ -19,6 +19,8 @@ struct WindowRun {
   int64_t pixels;
   int64_t channels;
   int64_t input_step;  ///< In floats, from one pixel's window to the next.
+  /// Where the taps come in rows of so many neighbouring pixels; otherwise 0.
+  int64_t row_taps;
   float* out;
 
   // For convolution: out = clamp(sum + bias + residual). The pointers may be null.
