@@ -5,11 +5,10 @@
 #include "formats/onnx/operators.h"
 #include "formats/onnx/operators/shared.h"
 #include "ir/composites/arithmetic.h"
-#include "ir/composites/images.h"
 #include "ir/composites/indexing.h"
 #include "ir/composites/shapes.h"
+#include "ir/composites/warping.h"
 #include "ir/composites/windows.h"
-#include "ir/shape_rules.h"
 
 namespace stretto::onnx {
 namespace {
@@ -83,46 +82,10 @@ Items conv_transpose(Builder& b, const Call& node) {
       b.apply(op::ConvTranspose{window, node.integer("group", 1)}, {x, node.input(1), node.optional(2)}));
 }
 
-/// Where each tap of the window reads along one axis, before any offset: [places along that axis..., taps].
-Value* tap_coordinates(Builder& b, const op::Window& window, const Shape& places, int64_t axis, DType dtype) {
-  const int64_t rank = std::ssize(places);
-  Value* taps = b.expand(positions(b, window.kernel[axis], axis, rank), to_shape(window.kernel));
-  Value* starts = b.mul(positions(b, places[axis], axis, rank + 1), b.size(window.strides[axis]));
-  Value* offsets = b.mul(merge_axes(b, taps, 0, rank), b.size(window.dilations[axis]));
-  return b.cast(b.sub(b.add(starts, offsets), b.size(window.pad_before[axis])), dtype);
-}
-
-/// Samples the input at each displaced tap, and multiplies the samples by the weights.
 Items deform_conv(Builder& b, const Call& node) {
-  Value* x = widen(b, node.input(0));
-  Value* weights = widen(b, node.input(1));
-  const op::Window window = listed_window(node, kernel_of(b, node, weights));
-  const Shape sizes = spatial_sizes(b.to_channels_last(x), window);
-  const int64_t rank = std::ssize(sizes);
-  const int64_t taps = product(window.kernel);
-  const int64_t groups = node.integer("group", 1);
-  const int64_t offset_groups = node.integer("offset_group", 1);
-  const Dim batch = x->size(0);
-  const Dim images = batch * offset_groups;
-  Shape places;
-  for (int64_t axis = 0; axis < rank; ++axis) places.push_back(window_output_size(window, axis, sizes[axis]));
-
-  Value* offsets = b.move_axis(b.reshape(widen(b, node.input(2)), joined({images, taps, rank}, places)), 1, -1);
-  Values points;
-  for (int64_t axis = 0; axis < rank; ++axis) {
-    Value* coordinates = b.add(slice_at(b, offsets, 1, axis), tap_coordinates(b, window, places, axis, x->dtype()));
-    points.push_back(merge_axes(b, coordinates, 1, rank + 2));
-  }
-  Value* planes = b.to_channels_last(b.reshape(x, joined({images, floor_div(x->size(1), offset_groups)}, sizes)));
-  Value* samples = sample_at_pixels(b, planes, points);
-  samples = b.transpose(b.reshape(samples, {images, product(places), taps, planes->size(-1)}), {0, 3, 2, 1});
-  if (Value* mask = node.optional(4))
-    samples = b.mul(samples, b.reshape(widen(b, mask), {images, 1, taps, product(places)}));
-
-  const Dim depth = weights->size(1) * taps;
-  Value* y = b.matmul(b.reshape(weights, {groups, floor_div(weights->size(0), groups), depth}),
-                      b.reshape(samples, {batch, groups, depth, product(places)}));
-  y = b.reshape(y, joined({batch, weights->size(0)}, places));
+  const op::Window window = listed_window(node, kernel_of(b, node, node.input(1)));
+  const Deformation deformation{node.input(2), node.optional(4), node.integer("offset_group", 1)};
+  Value* y = deformable_conv(b, node.input(0), node.input(1), window, node.integer("group", 1), deformation);
   if (Value* bias = node.optional(3)) y = b.add(y, align_to_axis(b, widen(b, bias), 1, y->rank()));
   return b.cast(y, node.input(0)->dtype());
 }
