@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "ir/text.h"
+#include "ir/text/dot.h"
 #include "ir/verifier.h"
 #include "passes/precision.h"
 #include "passes/quantization/insertion.h"
@@ -135,11 +136,13 @@ class Optimizer {
   void dump(std::string_view after) {
     if (options_.dump_directory.empty()) return;
     const std::filesystem::path directory(options_.dump_directory);
-    const std::filesystem::path path = directory / fmt::format("{:03}-{}.txt", dumps_++, after);
+    const std::string stem = directory / fmt::format("{:03}-{}", dumps_++, after);
     std::error_code reported_by_the_write;
     std::filesystem::create_directories(directory, reported_by_the_write);
-    if (!(std::ofstream(path) << to_text(whole_) << std::flush)) {
-      throw invalid_argument("cannot write the graph to {}", quote(path.string()));
+    for (const auto& [path, text] : {std::pair(stem + ".txt", to_text(whole_)), {stem + ".dot", to_dot(whole_)}}) {
+      if (!(std::ofstream(path) << text << std::flush)) {
+        throw invalid_argument("cannot write the graph to {}", quote(path));
+      }
     }
     verify(whole_);
   }
