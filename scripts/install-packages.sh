@@ -4,8 +4,9 @@ set -euo pipefail
 
 declare -A groups=(
   [build]="g++ cmake ninja-build ccache pkgconf libhwy-dev libprotozero-dev libfmt-dev nlohmann-json3-dev
-           libcli11-dev libzip-dev libpng-dev libjpeg-dev zlib1g-dev libhdf5-dev ocl-icd-opencl-dev libclblast-dev"
-  [test]="libgtest-dev libgmock-dev python3-dev python3-venv git pocl-opencl-icd"
+           libcli11-dev libzip-dev libpng-dev libjpeg-dev zlib1g-dev libhdf5-dev ocl-icd-opencl-dev libclblast-dev
+           libflatbuffers-dev flatbuffers-compiler libxxhash-dev"
+  [test]="libgtest-dev libgmock-dev python3-dev python3-venv git pocl-opencl-icd graphviz"
   [lint]="clang-format-19 clang-tidy-19"
   [emulation]="qemu-user"
 )

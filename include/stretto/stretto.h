@@ -36,14 +36,39 @@ STRETTO_API const char* stretto_version(void);
 /* The back ends that are usable on this machine. */
 STRETTO_API size_t stretto_backend_count(void);
 STRETTO_API const char* stretto_backend_name(size_t index);
+/* Fails, with the reason, unless this back end or device is usable. It opens no other back end's driver. */
+STRETTO_API stretto_status stretto_check_backend(const char* backend);
 
 /* The devices of those back ends. A name, such as "cuda:1", also serves as a back end's. */
 STRETTO_API size_t stretto_device_count(void);
 STRETTO_API const char* stretto_device_name(size_t index);
 STRETTO_API const char* stretto_device_description(size_t index);
 
+/* The rewrite rules that the passes consist of, in the order in which they first run. */
+STRETTO_API size_t stretto_rule_count(void);
+STRETTO_API const char* stretto_rule_name(size_t index);
+
 /* Releases text that the library handed over. */
 STRETTO_API void stretto_text_destroy(char* text);
+
+/* ---- The log, which the whole process shares ---- */
+
+/* Each level includes those before it. */
+typedef enum stretto_log_level {
+  STRETTO_LOG_OFF = 0,
+  STRETTO_LOG_ERROR = 1,   /* every call that fails */
+  STRETTO_LOG_WARNING = 2, /* what has gone wrong without stopping anything */
+  STRETTO_LOG_INFO = 3,    /* what is loaded, built and saved */
+  STRETTO_LOG_DEBUG = 4
+} stretto_log_level;
+
+/* The default is off, or what the variable STRETTO_LOG names: "error", "warning", "info" or "debug". */
+STRETTO_API stretto_status stretto_set_log_level(stretto_log_level level);
+/* Sends the messages to `callback`, or with NULL to standard error again. It may be called from several threads at
+ * once, and must not use an engine. `release`, unless NULL, is called once with `user_data` when nothing needs it. */
+typedef void (*stretto_log_callback)(stretto_log_level level, const char* message, void* user_data);
+STRETTO_API stretto_status stretto_set_log_callback(stretto_log_callback callback, void* user_data,
+                                                    void (*release)(void* user_data));
 
 /* ---- Tensors: dense, in row-major order ---- */
 
@@ -95,8 +120,11 @@ STRETTO_API void stretto_options_destroy(stretto_options* options);
 
 /* "cpu" by default. "cuda:1" picks a device. */
 STRETTO_API stretto_status stretto_options_set_backend(stretto_options* options, const char* backend);
-/* "f32" by default. */
+/* "f32" by default, or what an engine file was saved with. */
 STRETTO_API stretto_status stretto_options_set_precision(stretto_options* options, const char* precision);
+/* Keeps a layer in float32 at any precision. `layer` is a name, in which "*" stands for any text, or a kind of
+ * operator, the framework's or the summary's. One that matches nothing fails the load, unless it has "?" at its end. */
+STRETTO_API stretto_status stretto_options_keep_f32(stretto_options* options, const char* layer);
 /* 0, the default, means the cores that the affinity mask and the cgroup quota allow. */
 STRETTO_API stretto_status stretto_options_set_threads(stretto_options* options, int threads);
 /* Cut the graph at the named values. Inputs and outputs take the order of these calls. */
@@ -107,6 +135,12 @@ STRETTO_API stretto_status stretto_options_set_shape(stretto_options* options, c
                                                      size_t rank);
 /* Which of a SavedModel's signatures to run; "serving_default" by default. Other formats refuse one. */
 STRETTO_API stretto_status stretto_options_set_signature(stretto_options* options, const char* signature);
+/* A Paddle program's parameters, which are otherwise looked for beside it. Other formats refuse them. The second
+ * copies the bytes. Each call replaces the last. */
+STRETTO_API stretto_status stretto_options_set_params(stretto_options* options, const char* path);
+STRETTO_API stretto_status stretto_options_set_params_memory(stretto_options* options, const void* data, size_t size);
+/* Unless 0, each output that has a LoD in Paddle gains an output "NAME.lod" of int64 offsets, after all the others. */
+STRETTO_API stretto_status stretto_options_set_lod_outputs(stretto_options* options, int wanted);
 /* Sizes for which the load makes a plan, and so compiles, checks and tunes a device's kernels. Other sizes still run.
  * If one input has a typical shape, so must each that has free sizes. */
 STRETTO_API stretto_status stretto_options_set_typical_shape(stretto_options* options, const char* input,
@@ -117,9 +151,9 @@ STRETTO_API stretto_status stretto_options_set_tune(stretto_options* options, in
 STRETTO_API stretto_status stretto_options_set_workspace_limit(stretto_options* options, int64_t bytes);
 /* How many sets of input shapes keep their plan: at least 1, and 64 by default. */
 STRETTO_API stretto_status stretto_options_set_plan_cache_capacity(stretto_options* options, size_t capacity);
-/* Switches off one rewrite rule, by the name that the summary shows, or every rule with "all". */
+/* Switches off one rewrite rule, by the name that stretto_rule_name gives, or every rule with "all". */
 STRETTO_API stretto_status stretto_options_disable_rule(stretto_options* options, const char* rule);
-/* Writes the graph's text form into this folder after the import, and after each rule that changes it. */
+/* Writes the graph into this folder, as text and for Graphviz, after the import and after each rule that changes it. */
 STRETTO_API stretto_status stretto_options_set_dump_directory(stretto_options* options, const char* directory);
 
 /* ---- Custom operators ---- */
@@ -176,6 +210,13 @@ STRETTO_API void stretto_engine_destroy(stretto_engine* engine);
 /* Puts the model's variables, such as a stateful LSTM's cells, back to their initial values. Each run that succeeds
  * moves them on, so the runs of an engine that has any take turns. */
 STRETTO_API stretto_status stretto_engine_reset(stretto_engine* engine);
+
+/* Writes an engine file, which stretto_load opens on any machine. `path` holds its old content until the new is whole.
+ * A model whose graph depends on its inputs needs their shapes or a run first. The state is not saved. */
+STRETTO_API stretto_status stretto_engine_save(const stretto_engine* engine, const char* path);
+
+/* Frees the working memory that the engine and its clones keep between runs, and gives the bytes freed on the host. */
+STRETTO_API size_t stretto_engine_release_memory(stretto_engine* engine);
 
 /* What has gone wrong so far without stopping anything, such as a library's kernel that had to be dropped. A load or a
  * run may add to the end of the list. Each text lasts as long as its engine. */

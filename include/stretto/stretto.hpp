@@ -96,6 +96,9 @@ inline std::vector<std::string> backends() {
   return names;
 }
 
+// Throws, with the reason, unless this back end or device is usable.
+inline void check_backend(const std::string& name) { detail::check(stretto_check_backend(detail::c_text(name))); }
+
 struct Device {
   std::string name;  // such as "cuda:1", which also serves as a back end's name
   std::string description;
@@ -106,6 +109,44 @@ inline std::vector<Device> devices() {
   for (size_t i = 0; i < stretto_device_count(); ++i)
     all.push_back({stretto_device_name(i), stretto_device_description(i)});
   return all;
+}
+
+// The rewrite rules that the passes consist of, in the order in which they first run.
+inline std::vector<std::string> rules() {
+  std::vector<std::string> names(stretto_rule_count());
+  for (size_t i = 0; i < names.size(); ++i) names[i] = stretto_rule_name(i);
+  return names;
+}
+
+// ---- The log, which the whole process shares ----
+
+enum class LogLevel {
+  kOff = STRETTO_LOG_OFF,
+  kError = STRETTO_LOG_ERROR,
+  kWarning = STRETTO_LOG_WARNING,
+  kInfo = STRETTO_LOG_INFO,
+  kDebug = STRETTO_LOG_DEBUG,
+};
+
+using LogCallback = std::function<void(LogLevel, std::string_view message)>;
+
+inline void set_log_level(LogLevel level) {
+  detail::check(stretto_set_log_level(static_cast<stretto_log_level>(level)));
+}
+
+// An empty callback stands for standard error. Any other may be called from several threads at once, and must not use
+// an engine. If it throws, only that message is lost.
+inline void set_log_callback(LogCallback callback) {
+  if (!callback) return detail::check(stretto_set_log_callback(nullptr, nullptr, nullptr));
+  const auto deliver = [](stretto_log_level level, const char* message, void* to) noexcept {
+    try {
+      (*static_cast<const LogCallback*>(to))(static_cast<LogLevel>(level), message);
+    } catch (...) {
+      return;
+    }
+  };
+  detail::check(stretto_set_log_callback(deliver, new LogCallback(std::move(callback)),
+                                         [](void* copy) { delete static_cast<LogCallback*>(copy); }));
 }
 
 // ---- Tensors ----
@@ -323,6 +364,10 @@ struct Options {
   std::map<std::string, Shape> typical_shapes = {};
   bool tune = false;
   std::optional<int64_t> workspace_limit = {};
+  std::filesystem::path params = {};
+  std::optional<std::span<const std::byte>> params_content = {};  // the load copies it
+  bool lod_outputs = false;
+  std::vector<std::string> keep_f32 = {};
 };
 
 namespace detail {
@@ -337,6 +382,12 @@ inline Owned<stretto_options> to_c(const Options& options) {
   set(stretto_options_set_precision, options.precision);
   set(stretto_options_set_signature, options.signature);
   set(stretto_options_set_dump_directory, options.dump_directory.string());
+  set(stretto_options_set_params, options.params.string());
+  if (const auto& content = options.params_content) {
+    if (!options.params.empty()) throw Error(ErrorKind::kInvalidArgument, "give params or params_content, not both");
+    check(stretto_options_set_params_memory(handle, content->data(), content->size()));
+  }
+  check(stretto_options_set_lod_outputs(handle, options.lod_outputs ? 1 : 0));
   check(stretto_options_set_threads(handle, options.threads));
   check(stretto_options_set_tune(handle, options.tune ? 1 : 0));
   if (options.workspace_limit) check(stretto_options_set_workspace_limit(handle, *options.workspace_limit));
@@ -344,6 +395,7 @@ inline Owned<stretto_options> to_c(const Options& options) {
   for (const auto& name : options.inputs) check(stretto_options_add_input(handle, c_text(name)));
   for (const auto& name : options.outputs) check(stretto_options_add_output(handle, c_text(name)));
   for (const auto& name : options.disabled_rules) check(stretto_options_disable_rule(handle, c_text(name)));
+  for (const auto& layer : options.keep_f32) check(stretto_options_keep_f32(handle, c_text(layer)));
   for (const auto& [name, shape] : options.shapes) {
     check(stretto_options_set_shape(handle, c_text(name), shape.data(), shape.size()));
   }
@@ -526,6 +578,14 @@ class Engine {
 
   // Puts the model's variables, which each run moves on, back to their initial values.
   void reset() const { detail::check(stretto_engine_reset(handle())); }
+
+  // Writes an engine file, which load() opens on any machine. `path` holds its old content until the new is whole.
+  void save(const std::filesystem::path& path) const {
+    detail::check(stretto_engine_save(handle(), detail::c_text(path.native())));
+  }
+
+  // Frees the working memory that is kept between runs, and gives the bytes freed on the host.
+  size_t release_memory() const { return stretto_engine_release_memory(handle()); }
 
   const std::vector<Port>& inputs() const {
     return ports_->get(handle(), stretto_engine_input_count(handle()), stretto_engine_input);

@@ -18,28 +18,6 @@ using namespace nb::literals;
 
 std::string to_string(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
-// Every call into an engine lets go of the interpreter lock, since it may wait for an operator written in Python.
-template <class Function>
-auto without_gil(Function function) {
-  const nb::gil_scoped_release release;
-  return function();
-}
-
-using Names = std::optional<std::vector<std::string>>;
-
-Inputs to_inputs(Names names, const nb::list& arrays, Buffers& buffers) {
-  std::vector<Tensor> tensors;
-  tensors.reserve(arrays.size());
-  for (const nb::handle array : arrays) {
-    tensors.push_back(nb::isinstance<DeviceTensor>(array) ? nb::cast<const DeviceTensor&>(array).tensor
-                                                          : buffers.wrap(array));
-  }
-  if (!names) return tensors;
-  std::vector<Inputs::Named> named;
-  for (size_t i = 0; i < tensors.size(); ++i) named.emplace_back(std::move(names->at(i)), std::move(tensors[i]));
-  return named;
-}
-
 nb::list run(const Engine& engine, Names names, const nb::list& arrays) {
   Buffers buffers(arrays.size());
   const Inputs inputs = to_inputs(std::move(names), arrays, buffers);
@@ -118,6 +96,26 @@ Engine load_memory(nb::handle data, const Options& options) {
   return without_gil([&] { return Engine::load_memory(bytes, options); });
 }
 
+// The options keep the object alive, and bytes never move.
+void set_params_content(Options& options, const nb::bytes& content) {
+  options.params_content = std::as_bytes(std::span(content.c_str(), content.size()));
+}
+
+void save(const Engine& engine, const nb::bytes& path) {
+  const std::filesystem::path file = to_string(path);
+  without_gil([&] { engine.save(file); });
+}
+
+// The package holds the callback, so that the library keeps nothing of an interpreter that has ended.
+void deliver_log(LogLevel level, std::string_view message) {
+  const nb::gil_scoped_acquire acquire;
+  try {
+    nb::module_::import_("stretto._log").attr("deliver")(static_cast<int>(level), to_text(message));
+  } catch (nb::python_error& error) {
+    error.discard_as_unraisable("Stretto's log callback");
+  }
+}
+
 void translate(const std::exception_ptr& exception, void* /*payload*/) {
   try {
     std::rethrow_exception(exception);
@@ -143,6 +141,10 @@ void define_options(nb::module_& module) {
       .def_rw("typical_shapes", &Options::typical_shapes)
       .def_rw("tune", &Options::tune)
       .def_rw("workspace_limit", &Options::workspace_limit)
+      .def_rw("lod_outputs", &Options::lod_outputs)
+      .def_rw("keep_f32", &Options::keep_f32)
+      .def("set_params", [](Options& self, const nb::bytes& path) { self.params = to_string(path); })
+      .def("set_params_content", set_params_content, nb::keep_alive<1, 2>())
       .def("set_dump_directory", [](Options& self, const nb::bytes& path) { self.dump_directory = to_string(path); })
       .def("add_operator", [](Options& self, const std::string& name, nb::handle adapter) {
         self.operators[name] = to_operator(adapter);
@@ -168,6 +170,8 @@ void define_engine(nb::module_& module) {
       .def("warnings", warnings)
       .def("clone", &Engine::clone, kWithoutGil)
       .def("reset", &Engine::reset, kWithoutGil)
+      .def("save", save)
+      .def("release_memory", &Engine::release_memory, kWithoutGil)
       .def("summary", summary)
       .def("run", run, "names"_a.none(), "arrays"_a)
       .def("profile", profile, "names"_a.none(), "arrays"_a, "runs"_a, "json"_a)
@@ -192,6 +196,9 @@ void define(nb::module_& module) {
   module.def("load_memory", load_memory);
   module.def("version", [] { return to_text(version()); });
   module.def("backends", backends);
+  module.def("rules", rules);
+  module.def("set_log_level", [](int level) { set_log_level(static_cast<LogLevel>(level)); });
+  module.def("redirect_log", [](bool wanted) { set_log_callback(wanted ? deliver_log : nullptr); });
   module.def("dtype_names", [] {
     std::vector<std::string> names;
     for (int code = 0; code <= STRETTO_BOOL; ++code) names.push_back(dtype_name(static_cast<DType>(code)));

@@ -82,6 +82,19 @@ nb::object to_array(const Tensor& tensor) {
                         share<nb::numpy>(tensor, owner, storage, nb::device::cpu::value, 0));
 }
 
+Inputs to_inputs(Names names, const nb::list& arrays, Buffers& buffers) {
+  std::vector<Tensor> tensors;
+  tensors.reserve(arrays.size());
+  for (const nb::handle array : arrays) {
+    tensors.push_back(nb::isinstance<DeviceTensor>(array) ? nb::cast<const DeviceTensor&>(array).tensor
+                                                          : buffers.wrap(array));
+  }
+  if (!names) return tensors;
+  std::vector<Inputs::Named> named;
+  for (size_t i = 0; i < tensors.size(); ++i) named.emplace_back(std::move(names->at(i)), std::move(tensors[i]));
+  return named;
+}
+
 DeviceTensor from_dlpack(const Engine& engine, nb::handle capsule) {
   nb::ndarray<nb::ro> array;
   if (!nb::try_cast(capsule, array, /*convert=*/false)) {

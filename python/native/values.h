@@ -10,6 +10,13 @@ namespace stretto::python {
 
 namespace nb = nanobind;
 
+// Every call into an engine lets go of the interpreter lock, since it may wait for an operator written in Python.
+template <class Function>
+auto without_gil(Function function) {
+  const nb::gil_scoped_release release;
+  return function();
+}
+
 // Names come from model files, and need not be valid UTF-8.
 nb::object to_text(std::string_view text);
 
@@ -36,6 +43,11 @@ struct DeviceTensor {
   Tensor tensor;
   nb::ndarray<nb::ro> lender;  // keeps another library's memory alive
 };
+
+using Names = std::optional<std::vector<std::string>>;
+
+// Each of `arrays` is a coded array or a DeviceTensor. Without names they are in the model's order.
+Inputs to_inputs(Names names, const nb::list& arrays, Buffers& buffers);
 
 // Takes over a DLPack capsule whose memory lies on the engine's device.
 DeviceTensor from_dlpack(const Engine& engine, nb::handle capsule);

@@ -13,7 +13,8 @@ from stretto._errors import (
     UnsupportedError,
 )
 from stretto._from_torch import from_torch
-from stretto._load import backends, load
+from stretto._load import backends, load, rules
+from stretto._log import set_log_callback, set_log_level
 from stretto._operators import Operator, TensorType
 
 __version__ = _native.version()
@@ -35,4 +36,7 @@ __all__ = [
     "devices",
     "from_torch",
     "load",
+    "rules",
+    "set_log_callback",
+    "set_log_level",
 ]

@@ -1,6 +1,7 @@
 """A loaded model, and the description of its inputs and outputs."""
 
 import json
+import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -112,6 +113,20 @@ class Engine:
     def reset(self) -> None:
         """Puts the model's variables, which each run moves on, back to their initial values."""
         self._native.reset()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes an engine file, which `stretto.load` opens on any machine. The state is not saved.
+
+        `path` holds its old content until the new is whole. A model whose graph depends on its inputs needs `shapes`
+        or a run first.
+        """
+        if not isinstance(path, str | os.PathLike):
+            raise InvalidArgumentError(f"expected a path to save to, got {type(path).__name__}")
+        self._native.save(os.fsencode(path))
+
+    def release_memory(self) -> int:
+        """Frees the working memory that is kept between runs, and returns the bytes freed on the host."""
+        return self._native.release_memory()
 
     def to_device(self, array: object) -> DeviceArray:
         """A copy of an array from the host on the engine's device."""

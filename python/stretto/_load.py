@@ -16,10 +16,15 @@ def backends() -> list[str]:
     return _native.backends()
 
 
+def rules() -> list[str]:
+    """The rewrite rules that the passes consist of, in the order in which they first run."""
+    return _native.rules()
+
+
 def load(
     path: str | os.PathLike[str] | bytes | bytearray | memoryview,
     backend: str = "cpu",
-    precision: str = "f32",
+    precision: str | None = None,
     threads: int = 0,
     inputs: Iterable[str] | None = None,
     outputs: Iterable[str] | None = None,
@@ -34,26 +39,33 @@ def load(
     typical_shapes: Mapping[str, Sequence[int]] | None = None,
     tune: bool = False,
     workspace_limit: int | None = None,
+    params: str | os.PathLike[str] | bytes | bytearray | memoryview | None = None,
+    lod_outputs: bool = False,
+    keep_f32: Iterable[str] | None = None,
 ) -> Engine:
     """Opens a model; its content tells the format.
 
     Args:
         path: The model's file or folder, or its bytes. A file over 16 MiB stays mapped, and must not be written to.
         backend: One of `backends()` or `devices()`.
-        precision: The type to compute in.
+        precision: The type to compute in: "f32" by default, or what an engine file was saved with.
         threads: How many threads a run may use; 0 means the cores that affinity and the cgroup quota allow.
         inputs: Values at which to cut the graph, which become its inputs in this order.
         outputs: Values that become its outputs, in this order.
         shapes: Sizes to fix, by input. A size of None, -1 or a str is left free.
         plan_cache_capacity: How many sets of input shapes keep their plan.
-        disabled_rules: Rewrite rules to switch off, by their names in `Engine.summary()`, or "all".
-        dump_directory: A folder that receives the graph's text after the import and after each rule that changes it.
+        disabled_rules: Rewrite rules to switch off, by their names in `rules()`, or "all".
+        dump_directory: A folder that receives the graph, as text and for Graphviz, after each rule that changes it.
         operators: Custom operators by "domain::Type", or by "Type" in the default domain.
         fallback: With "torch", the operators that Stretto lacks of a PyTorch model run in PyTorch.
         signature: Which of a SavedModel's signatures to run; "serving_default" by default.
         typical_shapes: Sizes, by input, for which the load compiles and checks a device's kernels. Others still run.
         tune: Whether the load times a device's candidate kernels at the typical shapes, and keeps the fastest.
         workspace_limit: The most bytes of device memory that one kernel of a vendor's library may work in.
+        params: A Paddle program's parameters, as a path or bytes; by default they are looked for beside it.
+        lod_outputs: Whether each output that has a LoD in Paddle gains an output "NAME.lod" of offsets.
+        keep_f32: Layers that stay in float32, by name ("*" stands for any text) or by kind of operator. One that
+            matches nothing is an error, unless it has "?" at its end.
 
     Raises:
         InvalidModelError: The file is missing, damaged or not a model.
@@ -69,16 +81,18 @@ def load(
             raise InvalidArgumentError(f"{name} must be {expected}, not {value!r}") from None
 
     assign("backend", backend, "a str")
-    assign("precision", precision, "a str")
     assign("threads", threads, "a count of threads")
-    for name, names in (("inputs", inputs), ("outputs", outputs), ("disabled_rules", disabled_rules)):
+    lists = {"inputs": inputs, "outputs": outputs, "disabled_rules": disabled_rules, "keep_f32": keep_f32}
+    for name, names in lists.items():
         if names is not None:
             assign(name, _as_list(names), "a list of names")
     for name, sizes in (("shapes", shapes), ("typical_shapes", typical_shapes)):
         if sizes is not None:
             assign(name, _with_free_sizes(sizes), "a dict from input names to sequences of sizes")
     assign("tune", tune, "True or False")
+    assign("lod_outputs", lod_outputs, "True or False")
     for name, value, expected in (
+        ("precision", precision, "a str"),
         ("plan_cache_capacity", plan_cache_capacity, "a count of plans"),
         ("signature", signature, "a str"),
         ("workspace_limit", workspace_limit, "a count of bytes"),
@@ -87,6 +101,8 @@ def load(
             assign(name, value, expected)
     if dump_directory is not None:
         options.set_dump_directory(os.fsencode(dump_directory))
+    if params is not None:
+        _set_params(options, params)
 
     adapters: list[object] = []
     for name, op in (operators or {}).items():
@@ -103,6 +119,15 @@ def load(
     if isinstance(path, str | os.PathLike):
         return Engine(_native.load(os.fsencode(path), options), adapters)
     raise InvalidArgumentError(f"expected a model's path or its bytes, got {type(path).__name__}")
+
+
+def _set_params(options: _native.Options, params: object) -> None:
+    if isinstance(params, bytes | bytearray | memoryview):
+        options.set_params_content(bytes(params))
+    elif isinstance(params, str | os.PathLike):
+        options.set_params(os.fsencode(params))
+    else:
+        raise InvalidArgumentError(f"params must be a path or bytes, not {type(params).__name__}")
 
 
 def _as_list(names: Any) -> object:

@@ -1,11 +1,9 @@
 // The C interface: loading, describing and running engines.
 #include <algorithm>
-#include <cstring>
-#include <filesystem>
 
 #include "api/handles.h"
 #include "api/inputs.h"
-#include "api/reports.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "formats/folder.h"
 
@@ -14,20 +12,10 @@ using namespace stretto;  // NOLINT(google-build-using-namespace): the C functio
 namespace {
 
 stretto_engine* load(const Blob& content, const std::string& path, const stretto_options* options) {
-  return new stretto_engine(
-      std::make_shared<Engine>(content, path, options != nullptr ? options->options : EngineOptions()));
-}
-
-ReportFormat checked_format(stretto_report_format format) {
-  if (format == STRETTO_REPORT_TEXT) return ReportFormat::kText;
-  if (format == STRETTO_REPORT_JSON) return ReportFormat::kJson;
-  throw invalid_argument("{} is not a report format", static_cast<int>(format));
-}
-
-char* hand_over(const std::string& text) {
-  char* copy = strdup(text.c_str());
-  if (copy == nullptr) throw std::bad_alloc();
-  return copy;
+  const auto engine = std::make_shared<Engine>(content, path, options != nullptr ? options->options : EngineOptions());
+  log(LogLevel::kInfo, "loaded {} on {} in {}", path.empty() ? "a model from memory" : quote(path),
+      engine->options().backend.name, engine->options().backend.precision);
+  return new stretto_engine(engine);
 }
 
 /// The tensor, which must lie on the host or on the engine's device. `what` is "an input", say.
@@ -37,16 +25,6 @@ const Tensor& usable(const Engine& engine, const stretto_tensor* handle, std::st
                     engine.device() ? engine.device()->name() : engine.options().backend.name);
   }
   return handle->tensor;
-}
-
-std::vector<const Tensor*> ordered_inputs(const Engine& engine, const char* const* names,
-                                          const stretto_tensor* const* inputs, size_t count) {
-  std::vector<const Tensor*> tensors(count);
-  std::ranges::transform(required_span(inputs, count, "inputs"), tensors.begin(),
-                         [&](const stretto_tensor* input) { return &usable(engine, input, "an input"); });
-  const std::span<const char* const> given(names, names != nullptr ? count : 0);
-  for (const char* name : given) required(name, "an input's name");
-  return order_inputs(engine.inputs(), given, std::move(tensors));
 }
 
 bool overlap(const Tensor& a, const Tensor& b) {
@@ -88,6 +66,16 @@ std::vector<const std::string*> warnings_of(const stretto_engine* engine) {
 
 }  // namespace
 
+std::vector<const Tensor*> stretto::ordered_inputs(const Engine& engine, const char* const* names,
+                                                   const stretto_tensor* const* inputs, size_t count) {
+  std::vector<const Tensor*> tensors(count);
+  std::ranges::transform(required_span(inputs, count, "inputs"), tensors.begin(),
+                         [&](const stretto_tensor* input) { return &usable(engine, input, "an input"); });
+  const std::span<const char* const> given(names, names != nullptr ? count : 0);
+  for (const char* name : given) required(name, "an input's name");
+  return order_inputs(engine.inputs(), given, std::move(tensors));
+}
+
 stretto_status stretto_load(const char* path, const stretto_options* options, stretto_engine** engine) {
   return guarded([&] {
     required(engine, "engine");
@@ -96,10 +84,7 @@ stretto_status stretto_load(const char* path, const stretto_options* options, st
     while (file.size() > 1 && file.ends_with('/')) file.pop_back();
     try {
       const std::string start = find_model_file(file);
-      // A graph may be built later, when the working directory has changed.
-      std::error_code no_directory;
-      const std::string absolute = std::filesystem::absolute(start, no_directory);
-      *engine = load(Blob::map_file(start), no_directory ? start : absolute, options);
+      *engine = load(Blob::map_file(start), absolute_path(start), options);
     } catch (const Error& error) {
       throw error.kind() == ErrorKind::kInvalidArgument ? error : error.within(escape(file));
     }
@@ -125,6 +110,23 @@ void stretto_engine_destroy(stretto_engine* engine) { delete engine; }
 
 stretto_status stretto_engine_reset(stretto_engine* engine) {
   return guarded([&] { required(engine, "engine")->clone.reset(); });
+}
+
+stretto_status stretto_engine_save(const stretto_engine* engine, const char* path) {
+  return guarded([&] {
+    const Engine& core = required(engine, "engine")->core();
+    if (*required(path, "path") == '\0') throw invalid_argument("the engine file's path is empty");
+    try {
+      core.save(path);
+    } catch (const Error& error) {
+      throw error.within(escape(path));
+    }
+    log(LogLevel::kInfo, "saved {}", quote(path));
+  });
+}
+
+size_t stretto_engine_release_memory(stretto_engine* engine) {
+  return engine != nullptr ? engine->core().release_memory() : 0;
 }
 
 size_t stretto_engine_warning_count(const stretto_engine* engine) { return warnings_of(engine).size(); }

@@ -1,10 +1,13 @@
-// The C interface: errors, facts about the library, and tensors.
+// The C interface: errors, the log, facts about the library, and tensors.
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
+#include <filesystem>
 #include <new>
 
 #include "api/handles.h"
 #include "backends/registry.h"
+#include "base/log.h"
 
 namespace stretto {
 namespace {
@@ -14,12 +17,19 @@ thread_local const char* last_error = "";
 
 stretto_status report(stretto_status status, const char* prefix, const char* message) noexcept {
   try {
-    last_message = std::string(prefix) + message;
+    std::string text = std::string(prefix) + message;
+    log(LogLevel::kError, "{}", text);  // First, as the callback may itself make a call that fails.
+    last_message = std::move(text);
     last_error = last_message.c_str();
   } catch (const std::bad_alloc&) {
     last_error = "out of memory";
   }
   return status;
+}
+
+const std::vector<std::string>& rules() {
+  static const std::vector<std::string> kNames = rule_names();
+  return kNames;
 }
 
 /// C lets any integer stand in an enumeration.
@@ -43,6 +53,28 @@ stretto_status report_current_exception() noexcept {
   } catch (...) {
     return report(STRETTO_INTERNAL, "internal error: ", "an unknown exception");
   }
+}
+
+ReportFormat checked_format(stretto_report_format format) {
+  if (format == STRETTO_REPORT_TEXT) return ReportFormat::kText;
+  if (format == STRETTO_REPORT_JSON) return ReportFormat::kJson;
+  throw invalid_argument("{} is not a report format", static_cast<int>(format));
+}
+
+char* hand_over(const std::string& text) {
+  char* copy = strdup(text.c_str());
+  if (copy == nullptr) throw std::bad_alloc();
+  return copy;
+}
+
+std::string absolute_path(const std::string& path) {
+  std::error_code no_directory;
+  const std::filesystem::path absolute = std::filesystem::absolute(path, no_directory);
+  return no_directory ? path : absolute.string();
+}
+
+std::shared_ptr<void> own_user_data(void* user_data, void (*release)(void*)) {
+  return {user_data, release != nullptr ? release : [](void*) {}};
 }
 
 Tensor checked_type(stretto_dtype dtype, const int64_t* shape, size_t rank) {
@@ -81,6 +113,37 @@ size_t stretto_backend_count() { return backend_names().size(); }
 
 const char* stretto_backend_name(size_t index) {
   return index < backend_names().size() ? backend_names()[index].c_str() : nullptr;
+}
+
+stretto_status stretto_check_backend(const char* backend) {
+  return guarded([&] { make_backends({required(backend, "backend")}); });
+}
+
+size_t stretto_rule_count() {
+  size_t count = 0;
+  guarded([&] { count = rules().size(); });
+  return count;
+}
+
+const char* stretto_rule_name(size_t index) { return index < stretto_rule_count() ? rules()[index].c_str() : nullptr; }
+
+stretto_status stretto_set_log_level(stretto_log_level level) {
+  return guarded([&] {
+    if (static_cast<unsigned>(level) > unsigned{STRETTO_LOG_DEBUG}) {
+      throw invalid_argument("{} is not a log level", static_cast<int>(level));
+    }
+    set_log_level(static_cast<LogLevel>(level));
+  });
+}
+
+stretto_status stretto_set_log_callback(stretto_log_callback callback, void* user_data, void (*release)(void*)) {
+  return guarded([&] {
+    const LogSink sink = [callback, owner = own_user_data(user_data, release)](LogLevel level,
+                                                                               const std::string& text) {
+      callback(static_cast<stretto_log_level>(level), text.c_str(), owner.get());
+    };
+    set_log_sink(callback != nullptr ? sink : nullptr);
+  });
 }
 
 void stretto_text_destroy(char* text) { std::free(text); }

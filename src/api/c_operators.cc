@@ -113,7 +113,7 @@ Type declared_type(stretto_dtype dtype, IntSpan sizes, bool is_fallback) {
 stretto_status stretto_options_add_operator(stretto_options* options, const char* name, stretto_callback shape_rule,
                                             stretto_callback kernel, void* user_data, void (*release)(void*)) {
   return guarded([&] {
-    const std::shared_ptr<void> owner(user_data, release != nullptr ? release : [](void*) {});
+    const std::shared_ptr<void> owner = own_user_data(user_data, release);
     const Callbacks callbacks{required(name, "name"), required(shape_rule, "shape_rule"), required(kernel, "kernel"),
                               owner, std::string_view(name) == kFallback};
     required(options, "options")->options.import.operators[name] = [callbacks](std::vector<CustomAttribute> attributes,

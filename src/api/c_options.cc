@@ -39,7 +39,23 @@ stretto_status stretto_options_set_backend(stretto_options* options, const char*
 }
 
 stretto_status stretto_options_set_precision(stretto_options* options, const char* precision) {
-  return change(options, [&](EngineOptions& to) { to.backend.precision = required(precision, "precision"); });
+  return change(options, [&](EngineOptions& to) {
+    to.backend.precision = required(precision, "precision");
+    to.precision_given = true;
+  });
+}
+
+stretto_status stretto_options_keep_f32(stretto_options* options, const char* layer) {
+  return change(options, [&](EngineOptions& to) {
+    std::string entry = required(layer, "layer");
+    if (entry.ends_with('?')) {
+      entry.pop_back();
+    } else {
+      to.expected_layers.entries.push_back(entry);
+    }
+    to.optimize.keep_f32.entries.push_back(entry);
+    to.backend.keep_f32 = to.optimize.keep_f32;
+  });
 }
 
 stretto_status stretto_options_set_threads(stretto_options* options, int threads) {
@@ -61,6 +77,24 @@ stretto_status stretto_options_set_shape(stretto_options* options, const char* i
 
 stretto_status stretto_options_set_signature(stretto_options* options, const char* signature) {
   return change(options, [&](EngineOptions& to) { to.import.signature = required(signature, "signature"); });
+}
+
+stretto_status stretto_options_set_params(stretto_options* options, const char* path) {
+  return change(options, [&](EngineOptions& to) {
+    to.import.params = absolute_path(required(path, "path"));
+    to.import.params_content.reset();
+  });
+}
+
+stretto_status stretto_options_set_params_memory(stretto_options* options, const void* data, size_t size) {
+  return change(options, [&](EngineOptions& to) {
+    to.import.params_content = Blob::copy_of(required_span(static_cast<const std::byte*>(data), size, "data"));
+    to.import.params.clear();
+  });
+}
+
+stretto_status stretto_options_set_lod_outputs(stretto_options* options, int wanted) {
+  return change(options, [&](EngineOptions& to) { to.import.lod_outputs = wanted != 0; });
 }
 
 stretto_status stretto_options_set_typical_shape(stretto_options* options, const char* input, const int64_t* shape,

@@ -1,6 +1,5 @@
 // The C interface: the descriptions of inputs and outputs.
 #include "api/handles.h"
-#include "api/reports.h"
 
 using namespace stretto;  // NOLINT(google-build-using-namespace): the C functions cannot be inside it.
 

@@ -4,7 +4,9 @@
 
 #include "api/inputs.h"
 #include "base/error.h"
+#include "base/log.h"
 #include "base/system.h"
+#include "base/text.h"
 
 namespace stretto {
 namespace {
@@ -24,12 +26,27 @@ EngineOptions completed(EngineOptions options) {
   return options;
 }
 
+/// An engine file supplies what the caller has left open.
+EngineOptions with_settings(EngineOptions options, const engine_file::Settings& settings) {
+  if (!options.precision_given) options.backend.precision = settings.precision;
+  if (options.backend.keep_f32.entries.empty()) {
+    options.backend.keep_f32 = options.optimize.keep_f32 = {settings.keep_f32};
+  }
+  return completed(std::move(options));
+}
+
 std::vector<Variable> aligned(std::vector<Variable> variables) {
   for (Variable& variable : variables) variable.initial = variable.initial.aligned();
   return variables;
 }
 
 }  // namespace
+
+std::string fusion_key(const EngineOptions& options) {
+  const OptimizeOptions& passes = options.optimize;
+  return fmt::format("Stretto {} on {} in {}, keeping [{}], without [{}]", STRETTO_VERSION, options.backend.name,
+                     options.backend.precision, quote_all(passes.keep_f32.entries), quote_all(passes.disabled_rules));
+}
 
 Engine::Engine(const Blob& content, const std::string& path, EngineOptions options)
     : options_(completed(std::move(options))),
@@ -38,23 +55,51 @@ Engine::Engine(const Blob& content, const std::string& path, EngineOptions optio
       model_(open_model(content, path, options_.import)),
       variables_(aligned(model_->variables())),
       arguments_(inputs()) {
+  if (saved() != nullptr) options_ = with_settings(std::move(options_), saved()->settings());
   for (const Variable& variable : variables_) arguments_.push_back(variable.port);
   build_from_declarations();
   plan_ahead();
+  warnings();  // Logs those of the load.
 }
 
-std::shared_ptr<const Variant> Engine::build(const std::vector<Type>& types, std::span<const Tensor> example) const {
-  const auto specialization = std::make_shared<Specialization>();
+std::shared_ptr<Specialization> Engine::specialize(const std::vector<Type>& types,
+                                                   std::span<const Tensor> example) const {
+  auto specialization = std::make_shared<Specialization>();
   for (size_t i = 0; i < example.size(); ++i) {
     specialization->example.emplace(arguments_[i].name, example[i]);
     match_shape(types[i].shape, example[i].shape(), specialization->bindings);
   }
+  return specialization;
+}
+
+Graph Engine::imported_graph(const std::vector<Type>& types,
+                             const std::shared_ptr<Specialization>& specialization) const {
   Graph graph = model_->build(types, specialization);
   if (graph.inputs().size() != arguments_.size() || graph.outputs().size() != output_count() + variables_.size()) {
     throw internal_error("the graph's inputs and outputs are not those that the model declared");
   }
+  return graph;
+}
+
+engine_file::Fused Engine::fused_graph(const std::vector<Type>& types,
+                                       const std::shared_ptr<Specialization>& specialization) const {
+  if (saved() != nullptr && options_.optimize.dump_directory.empty()) {
+    std::optional<engine_file::Fused> stored = saved()->fused(fusion_key(options_), types, *specialization);
+    log(LogLevel::kInfo, "the engine file has {} fused graph for {}", stored ? "the" : "no", fusion_key(options_));
+    if (stored) return std::move(*stored);
+  }
+  return fuse(imported_graph(types, specialization), options_.optimize, options_.expected_layers);
+}
+
+std::shared_ptr<const Variant> Engine::build(const std::vector<Type>& types, std::span<const Tensor> example) const {
+  const std::shared_ptr<Specialization> specialization = specialize(types, example);
+  engine_file::Fused fused = fused_graph(types, specialization);
+  log(LogLevel::kInfo, "built a graph of {}{}", plural(std::ssize(fused.graph.nodes()), "node"),
+      example.empty() ? "" : " for the given inputs");
+  Request request{types};
+  for (const Tensor& x : example) request.example_shapes.push_back(x.shape());
   const ProgramOptions runtime{make_backends(options_.backend), threads_, options_.plan_cache_capacity};
-  return std::make_shared<Variant>(std::move(graph), std::move(specialization->assumptions), options_.optimize,
+  return std::make_shared<Variant>(std::move(request), std::move(fused), std::move(specialization->assumptions),
                                    runtime);
 }
 
@@ -102,7 +147,7 @@ void Engine::plan_ahead() {
     if (!asked) return;  // A run will say the same.
     if (general_) throw invalid_argument("at the typical shapes: {}", error.what());
     // The fault may lie in the guessed types or the made-up values.
-    warnings_.push_back(fmt::format("the typical shapes are ignored, as zeros of them fail: {}", error.what()));
+    warn(fmt::format("the typical shapes are ignored, as zeros of them fail: {}", error.what()));
   }
 }
 
@@ -125,11 +170,14 @@ std::vector<Port> Engine::outputs() const {
   return ports;
 }
 
+void Engine::warn(std::string warning) const {
+  if (std::ranges::count(warnings_, warning) > 0) return;
+  log(LogLevel::kWarning, "{}", warnings_.emplace_back(std::move(warning)));
+}
+
 void Engine::collect_warnings(const Variant& variant) const {
   for (const std::shared_ptr<Backend>& backend : variant.backends) {
-    for (std::string& warning : backend->warnings()) {
-      if (std::ranges::count(warnings_, warning) == 0) warnings_.push_back(std::move(warning));
-    }
+    for (std::string& warning : backend->warnings()) warn(std::move(warning));
   }
 }
 

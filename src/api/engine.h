@@ -15,6 +15,10 @@ namespace stretto {
 
 struct EngineOptions {
   BackendChoice backend;
+  /// Otherwise an engine file's own precision replaces the default.
+  bool precision_given = false;
+  /// Those entries of `keep_f32` that must pick a layer.
+  LayerSet expected_layers;
   int threads = 0;
   size_t plan_cache_capacity = ProgramOptions().plan_cache_capacity;
   /// The sizes for which the load makes a plan, by input.
@@ -22,6 +26,9 @@ struct EngineOptions {
   ImportOptions import;
   OptimizeOptions optimize;
 };
+
+/// Differs wherever the passes might make another graph of the same model.
+std::string fusion_key(const EngineOptions& options);
 
 struct RunOptions {
   CallersStream stream;
@@ -43,6 +50,8 @@ class Engine {
   size_t output_count() const { return model_->outputs().size(); }
   const std::vector<Variable>& variables() const { return variables_; }
   const Metadata& metadata() const { return model_->metadata(); }
+  /// Null unless the model is an engine file.
+  const engine_file::SavedEngine* saved() const { return dynamic_cast<const engine_file::SavedEngine*>(model_.get()); }
   const EngineOptions& options() const { return options_; }
   int threads() const { return threads_; }
   /// Null for a back end that runs on the host.
@@ -63,18 +72,31 @@ class Engine {
   /// Blocks until the work in one of the caller's streams has ended.
   void wait_for(void* stream);
 
+  /// Frees the working memory that no run holds, and says how many bytes of it were the host's.
+  int64_t release_memory() { return contexts_.release_idle(); }
+
+  /// Writes an engine file that holds every variant so far. Errors leave the path to the caller.
+  void save(const std::string& path) const;
+
  private:
+  std::shared_ptr<Specialization> specialize(const std::vector<Type>& types, std::span<const Tensor> example) const;
+  Graph imported_graph(const std::vector<Type>& types, const std::shared_ptr<Specialization>& specialization) const;
+  engine_file::Fused fused_graph(const std::vector<Type>& types,
+                                 const std::shared_ptr<Specialization>& specialization) const;
+  /// `assumed` gives the values of the example's inputs, where they mattered.
+  engine_file::Build build_to_save(const Request& request, const Assumptions& assumed) const;
   std::shared_ptr<const Variant> build(const std::vector<Type>& types, std::span<const Tensor> example) const;
   void build_from_declarations();
   void plan_ahead();
   std::shared_ptr<const Variant> special_variant(std::span<const Tensor* const> arguments, CallersStream stream);
-  /// The mutex is held.
+  /// The mutex is held for both, once the load has ended.
+  void warn(std::string warning) const;
   void collect_warnings(const Variant& variant) const;
 
   EngineOptions options_;
   int threads_;
   std::shared_ptr<Device> device_;
-  std::unique_ptr<Model> model_;
+  std::shared_ptr<const Model> model_;
   std::vector<Variable> variables_;
   std::vector<Port> arguments_;
   std::shared_ptr<const Variant> general_;  ///< Assumes nothing beyond the arguments' declared types. Set by the load.

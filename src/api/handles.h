@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "api/clone.h"
+#include "api/reports.h"
 #include "base/error.h"
 
 // NOLINTBEGIN(readability-identifier-naming): stretto.h names these.
@@ -75,6 +76,17 @@ template <typename T>
 std::span<T> required_span(T* pointer, size_t count, std::string_view what) {
   return {count > 0 ? required(pointer, what) : nullptr, count};
 }
+
+/// A copy that the caller releases with stretto_text_destroy.
+char* hand_over(const std::string& text);
+ReportFormat checked_format(stretto_report_format format);
+/// The inputs of a call such as stretto_run, checked and in the model's order.
+std::vector<const Tensor*> ordered_inputs(const Engine& engine, const char* const* names,
+                                          const stretto_tensor* const* inputs, size_t count);
+/// The path from the root, since a file may be needed later, when the working directory has changed.
+std::string absolute_path(const std::string& path);
+/// Calls `release`, unless that is null, with `user_data` when the last copy goes.
+std::shared_ptr<void> own_user_data(void* user_data, void (*release)(void*));
 
 /// A tensor without elements, from a caller's type and shape, both checked.
 Tensor checked_type(stretto_dtype dtype, const int64_t* shape, size_t rank);

@@ -2,13 +2,32 @@
 
 #include <algorithm>
 
+#include "base/log.h"
+#include "base/text.h"
+
 namespace stretto {
 
-Variant::Variant(Graph imported, Assumptions assumed, const OptimizeOptions& passes, const ProgramOptions& runtime)
-    : backends(runtime.backends),
-      graph(std::move(imported)),
+engine_file::Fused fuse(Graph graph, const OptimizeOptions& passes, const LayerSet& expected) {
+  LayerSet missing;
+  for (const std::string& entry : expected.entries) {
+    try {
+      LayerSet{{entry}}.check_against(graph);
+    } catch (const Error&) {
+      missing.entries.push_back(entry);  // A kind such as "attention" may only come of a fusion.
+    }
+  }
+  RewriteCounts rewrites = optimize(graph, passes);
+  missing.check_against(graph);
+  for (const auto& [rule, count] : rewrites) log(LogLevel::kDebug, "{} applied {}", rule, plural(count, "time"));
+  return {std::move(graph), std::move(rewrites)};
+}
+
+Variant::Variant(Request asked, engine_file::Fused optimized, Assumptions assumed, const ProgramOptions& runtime)
+    : request(std::move(asked)),
+      backends(runtime.backends),
+      graph(std::move(optimized.graph)),
       assumptions(std::move(assumed)),
-      rewrites(optimize(graph, passes)),
+      rewrites(std::move(optimized.rewrites)),
       program(graph, runtime) {}
 
 std::optional<Bindings> Variant::accept(std::span<const Tensor* const> arguments, CallersStream stream) const {

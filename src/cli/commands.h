@@ -30,10 +30,17 @@ struct BenchArguments {
   bool profile = false;
 };
 
+struct BuildArguments {
+  InputArguments examples;
+  std::string output_file;
+};
+
 void run(const CommonArguments& common, const RunArguments& arguments);
 void inspect(const CommonArguments& common);
 void bench(const CommonArguments& common, const BenchArguments& arguments);
+void build(const CommonArguments& common, const BuildArguments& arguments);
 void list_devices(bool json);
+void list_rules(bool json);
 
 class Stopwatch {
  public:

@@ -16,6 +16,7 @@ constexpr const char* kExamples = R"(Examples:
   stretto inspect model.onnx
   stretto run model.onnx x=input.npy -o outputs.npz
   stretto bench model.onnx --threads 1
+  stretto build model.onnx -o model.stretto
 
 `stretto COMMAND --help` tells more. The exit status is 0, or 1 for a failure, or 2 for a wrong call.)";
 
@@ -34,6 +35,13 @@ constexpr const char* kBenchExamples = R"(Examples:
   stretto bench resnet.onnx --threads 1
   stretto bench bert.onnx --shape input_ids=1x128 --shape attention_mask=1x128 --profile
   stretto bench detector.onnx photo.jpg --runs 100 --json)";
+
+constexpr const char* kBuildExamples = R"(Examples:
+  stretto build resnet.onnx -o resnet.stretto --precision bf16
+  stretto build traced.pt -o traced.stretto --shape x=?x3x224x224
+  stretto build traced.pt example.npz -o traced.stretto
+
+FILE gives inputs to run once, for a model whose graph depends on them.)";
 
 // NAME=1x3x224x224, where "?" leaves a size free.
 void add_shape(std::string_view option, const std::string& argument, std::map<std::string, Shape>& shapes) {
@@ -70,6 +78,12 @@ void add_shapes(CLI::App& command, const std::string& name, std::map<std::string
   command.add_option_function<std::vector<std::string>>(name, parse, help)->allow_extra_args(false)->option_text(type);
 }
 
+void add_path(CLI::App& command, const std::string& name, std::filesystem::path& path, const std::string& type,
+              const std::string& help) {
+  const auto assign = [&path](const std::string& given) { path = given; };
+  command.add_option_function<std::string>(name, assign, help)->option_text(type);
+}
+
 void add_device_options(CLI::App& command, Options& options) {
   command.option_defaults()->group("Devices");
   add_shapes(command, "--typical-shape", options.typical_shapes, "NAME=1x128", "Plan for these sizes while loading");
@@ -93,19 +107,19 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
   command.add_option("--backend", options.backend, "cpu (default), or another that `stretto devices` lists")
       ->option_text("NAME");
   command.add_option("--precision", options.precision, "The type to compute in (default: f32)")->option_text("NAME");
+  add_list(command, "--keep-f32", options.keep_f32, "LAYER", "Keep a layer, or a kind of operator, in f32");
   command.add_option("--threads", options.threads, "Threads to use (default: the cores this process may use)")
       ->option_text("N");
   add_shapes(command, "--shape", options.shapes, "NAME=1x3x?x?", "Fix an input's sizes; ? leaves one free");
   command.add_option("--signature", options.signature, "Of a SavedModel (default: serving_default)")
       ->option_text("NAME");
+  add_path(command, "--params", options.params, "FILE", "A Paddle program's parameters (default: beside it)");
+  command.add_flag("--lod-outputs", options.lod_outputs, "Add an output NAME.lod for each that has a LoD in Paddle");
   add_list(command, "--cut-input", options.inputs, "NAME", "Make this value of the graph an input");
   add_list(command, "--cut-output", options.outputs, "NAME", "Make this value of the graph an output");
-  add_list(command, "--disable-rule", options.disabled_rules, "RULE", "Switch off a rewrite rule, or all");
-  command
-      .add_option_function<std::string>(
-          "--dump", [&options](const std::string& folder) { options.dump_directory = folder; },
-          "Write the graph there after each rule that changes it")
-      ->option_text("FOLDER");
+  add_list(command, "--disable-rule", options.disabled_rules, "RULE", "Switch off one of `stretto rules`, or all");
+  add_path(command, "--dump", options.dump_directory, "FOLDER",
+           "Write the graph there, as text and for Graphviz, after each rule that changes it");
   add_device_options(command, options);
   command.option_defaults()->group("Options");
   return command;
@@ -156,10 +170,24 @@ void add_bench_options(CLI::App& command, BenchArguments& arguments) {
   command.add_flag("--profile", arguments.profile, "Also report each node's time, kernel and arithmetic rate");
 }
 
+void add_build_options(CLI::App& command, BuildArguments& arguments) {
+  add_inputs(command, arguments.examples);
+  command.add_option("-o,--output", arguments.output_file, "The engine file to write")
+      ->required()
+      ->option_text("X.stretto");
+}
+
+CLI::App& add_listing(CLI::App& app, const std::string& name, const std::string& purpose, CommonArguments& common) {
+  CLI::App& command = *app.add_subcommand(name, purpose);
+  command.add_flag("--json", common.json, "Report as JSON");
+  return command;
+}
+
 void dispatch(int argc, char** argv) {
   CommonArguments common;
   RunArguments run_arguments;
   BenchArguments bench_arguments;
+  BuildArguments build_arguments;
 
   CLI::App app("Stretto runs trained neural networks.", "stretto");
   app.footer(kExamples)->require_subcommand(0, 1);
@@ -167,10 +195,12 @@ void dispatch(int argc, char** argv) {
   auto& run_command = add_command(app, "run", "Run a model on arrays or pictures", kRunExamples, common);
   auto& inspect_command = add_command(app, "inspect", "Describe a model and how it will run", kInspectExamples, common);
   auto& bench_command = add_command(app, "bench", "Measure a model's latency", kBenchExamples, common);
-  auto& devices_command = *app.add_subcommand("devices", "List the back ends and devices that are usable here");
-  devices_command.add_flag("--json", common.json, "Report as JSON");
+  auto& build_command = add_command(app, "build", "Save a model as an engine file", kBuildExamples, common);
+  auto& devices_command = add_listing(app, "devices", "List the back ends and devices that are usable here", common);
+  auto& rules_command = *add_listing(app, "rules", "List the passes' rewrite rules, in order", common).alias("passes");
   add_run_options(run_command, run_arguments);
   add_bench_options(bench_command, bench_arguments);
+  add_build_options(build_command, build_arguments);
 
   try {
     app.parse(argc, argv);
@@ -185,8 +215,10 @@ void dispatch(int argc, char** argv) {
   if (run_command) return run(common, run_arguments);
   if (inspect_command) return inspect(common);
   if (bench_command) return bench(common, bench_arguments);
+  if (build_command) return build(common, build_arguments);
   if (devices_command) return list_devices(common.json);
-  fail_usage("expected a command: run, inspect, bench or devices\nSee `stretto --help`.");
+  if (rules_command) return list_rules(common.json);
+  fail_usage("expected a command: run, inspect, bench, build, devices or rules\nSee `stretto --help`.");
 }
 
 int report(std::string_view message, int status) {

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "formats/engine_file/engine_file.h"
 #include "formats/foreign.h"
 #include "formats/keras/keras.h"
 #include "formats/onnx/onnx.h"
@@ -23,6 +24,7 @@ struct Format {
 };
 
 constexpr std::array kFormats{
+    Format{engine_file::recognizes, engine_file::open},
     Format{torch::recognizes, torch::open},
     Format{.recognizes = paddle::recognizes, .open = paddle::open, .has_params = true},
     Format{keras::recognizes, keras::open},

@@ -1,10 +1,11 @@
 """Small models written as text, and ways to run the command and fresh interpreters."""
 
+import contextlib
 import json
 import os
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -52,6 +53,19 @@ def identity(dtype, sizes: str) -> str:
 def assert_same(actual: np.ndarray, expected: np.ndarray) -> None:
     """The same type, shape and values."""
     np.testing.assert_array_equal(actual, expected, strict=True)
+
+
+@contextlib.contextmanager
+def logged(level: str) -> Iterator[list[tuple[str, str]]]:
+    """Collects the library's messages, each with its level."""
+    messages = []
+    stretto.set_log_callback(lambda *message: messages.append(message))
+    stretto.set_log_level(level)
+    try:
+        yield messages
+    finally:
+        stretto.set_log_level("off")
+        stretto.set_log_callback(None)
 
 
 def command(*arguments, status: int = 0) -> str:

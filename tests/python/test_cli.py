@@ -30,7 +30,7 @@ def failing(*arguments):
     return command(*arguments, status=1)
 
 
-@pytest.mark.parametrize("subcommand", [[], ["run"], ["inspect"], ["bench"]])
+@pytest.mark.parametrize("subcommand", [[], ["run"], ["inspect"], ["bench"], ["build"]])
 def test_help_has_examples(subcommand):
     assert f"Examples:\n  stretto {' '.join(subcommand)}" in command(*subcommand, "--help")
 
