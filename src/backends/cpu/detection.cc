@@ -48,6 +48,7 @@ class Rank {
 
 struct Row {
   Rank rank;
+  int32_t label;
   Corners box;
 };
 
@@ -108,7 +109,7 @@ class Detector {
     const Frame& frame;
     int thread;
     int64_t index;
-    std::span<Row> rows;  ///< A heap, with the worst on top.
+    std::span<Row> rows;  ///< Once full, a heap with the worst on top.
   };
 
   static int64_t limited(int64_t count, int64_t limit) { return limit < 0 ? count : std::min(count, limit); }
@@ -170,7 +171,7 @@ class Detector {
       fetch(image, std::span(batch).first(count), boxes.data());
       for (size_t i = 0; i < count; ++i) {
         if (only_falls_ && is_full(image) && batch[i] < image.rows[0].rank) return;
-        consider(image, {batch[i], boxes[i]});
+        consider(image, {batch[i], label_of(batch[i]), boxes[i]});
       }
     }
   }
@@ -207,7 +208,7 @@ class Detector {
   bool is_full(const Image& image) const { return std::ssize(image.rows) == image_limit_; }
 
   void consider(Image& image, const Row& row) const {
-    const int64_t label = label_of(row.rank);
+    const int64_t label = row.label;
     ClassState& state = states_.in(image.frame, image.thread)[label];
     const Rivals rivals{rivals_.in(image.frame, image.thread) + (label * Rivals::kFields * rival_stride_),
                         rival_stride_, state.rivals};
@@ -222,7 +223,7 @@ class Detector {
                               ? loops_->decay_linearly(rivals, box, pixel)
                               : loops_->decay_by_gaussian(rivals, box, pixel, rule_.sigma);
       const float score = row.rank.score() * decay.factor;
-      if (score > rule_.threshold) keep(image, {Rank(score, row.rank.index()), row.box});
+      if (score > rule_.threshold) keep(image, {Rank(score, row.rank.index()), row.label, row.box});
       rivals.row(Rivals::kMostOverlap)[state.rivals] = decay.most_overlap;
     }
     for (int field = Rivals::kX1; field <= Rivals::kY2; ++field) rivals.row(field)[state.rivals] = box[field];
@@ -232,18 +233,18 @@ class Detector {
   void keep(Image& image, const Row& row) const {
     if (!is_full(image)) {
       image.rows = {image.rows.data(), image.rows.size() + 1};
+      image.rows.back() = row;
+      if (is_full(image)) std::ranges::make_heap(image.rows, is_better);
     } else if (is_better(row, image.rows[0])) {
       std::ranges::pop_heap(image.rows, is_better);
-    } else {
-      return;
+      image.rows.back() = row;
+      std::ranges::push_heap(image.rows, is_better);
     }
-    image.rows.back() = row;
-    std::ranges::push_heap(image.rows, is_better);
   }
 
   void put_in_order(std::span<Row> rows) const {
     std::ranges::sort(rows, [&](const Row& a, const Row& b) {
-      const bool by_index = is_greedy() && (by_region_ || label_of(a.rank) != label_of(b.rank));
+      const bool by_index = is_greedy() && (by_region_ || a.label != b.label);
       return by_index ? a.rank.index() < b.rank.index() : is_better(a, b);
     });
   }
@@ -253,7 +254,7 @@ class Detector {
     auto* origins = frame.output<int64_t>(1);
     for (int64_t image = 0; image < images_; ++image) {
       for (const Row& row : std::span(rows_of(frame, image), frame.output<int64_t>(2)[image])) {
-        *out++ = static_cast<float>(label_of(row.rank));
+        *out++ = static_cast<float>(row.label);
         *out++ = row.rank.score();
         out = std::ranges::copy(row.box, out).out;
         *origins++ = image;

@@ -63,7 +63,7 @@ Predictions yolo_boxes(Builder& b, Value* x, Value* sizes, const YoloHead& head)
     throw invalid("{} anchors of {} classes need {} channels, but the input has {}", anchors, head.classes,
                   to_string(width * anchors + overlaps), to_string(x->size(3)));
   }
-  const Values channels = split(b, x, 3, {overlaps, width * anchors});
+  const Values channels = split(b, x, 3, {overlaps, x->size(3) - overlaps});
   const Values fields = split(b, by_anchor(b, channels[1], anchors, width), 3, {2, 2, 1, head.classes});
 
   Value* confidence = b.sigmoid(fields[2]);

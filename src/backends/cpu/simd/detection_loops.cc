@@ -17,22 +17,33 @@ namespace {
 
 static_assert(kLanes <= Rivals::kSlack);
 
+constexpr int64_t kWord = DetectionLoops::kWord;
+
+/// A bit for each of kWord scores. Most words have none, which is quicker to see than to spell out.
+HWY_INLINE uint64_t bits_above(const float* scores, const float* bars) {
+  const auto above = [=](int64_t i) HWY_ATTR { return hn::Gt(load(scores + i), load(bars + i)); };
+  auto any = above(0);
+  STRETTO_UNROLL
+  for (int64_t i = kLanes; i < kWord; i += kLanes) any = hn::Or(any, above(i));
+  if (hn::AllFalse(kFloats, any)) return 0;
+  uint64_t bits = 0;
+  STRETTO_UNROLL
+  for (int64_t i = 0; i < kWord; i += kLanes) {
+    uint8_t bytes[8] = {};
+    hn::StoreMaskBits(kFloats, above(i), bytes);
+    bits |= (bytes[0] | (uint64_t{bytes[1]} << 8)) << i;
+  }
+  return bits;
+}
+
 int64_t find_above(const float* scores, int64_t count, const float* bars, int64_t period, int32_t offset,
                    int32_t* found) {
-  constexpr int64_t kWord = DetectionLoops::kWord;
   const int64_t turn = kWord % period;
   int32_t* next = found;
   int64_t phase = 0;
   int64_t i = 0;
   for (; i + kWord <= count; i += kWord) {
-    uint64_t above = 0;
-    STRETTO_UNROLL
-    for (int64_t j = 0; j < kWord; j += kLanes) {
-      uint8_t bytes[8] = {};
-      hn::StoreMaskBits(kFloats, hn::Gt(load(scores + i + j), load(bars + phase + j)), bytes);
-      above |= (bytes[0] | (uint64_t{bytes[1]} << 8)) << j;
-    }
-    for (; above != 0; above &= above - 1) {
+    for (uint64_t above = bits_above(scores + i, bars + phase); above != 0; above &= above - 1) {
       *next++ = static_cast<int32_t>(offset + i + hwy::Num0BitsBelowLS1Bit_Nonzero64(above));
     }
     phase += phase + turn < period ? turn : turn - period;
@@ -98,8 +109,10 @@ void decode(int64_t count, const float* deltas, Quads priors, Quads variances, f
 }
 
 /// Calls `visit(overlaps, in_use, i)` for each vector of rivals, until it returns false. Returns whether it never did.
+/// Most boxes touch no rival, and `pass_over_apart` leaves out the vectors where that is so.
 template <typename Visit>
-HWY_INLINE bool for_overlaps(const Rivals& rivals, const float* box, float pixel, const Visit& visit) {
+HWY_INLINE bool for_overlaps(const Rivals& rivals, const float* box, float pixel, bool pass_over_apart,
+                             const Visit& visit) {
   const Quad own = load_quads({box, 0});
   const V area = splat(box_area(box, pixel));
   for (int64_t i = 0; i < rivals.count; i += kLanes) {
@@ -107,6 +120,7 @@ HWY_INLINE bool for_overlaps(const Rivals& rivals, const float* box, float pixel
                      load(rivals.row(Rivals::kX2) + i), load(rivals.row(Rivals::kY2) + i)};
     const auto apart = hn::Or(hn::Or(hn::Gt(other.x, own.z), hn::Lt(other.z, own.x)),
                               hn::Or(hn::Gt(other.y, own.w), hn::Lt(other.w, own.y)));
+    if (pass_over_apart && hn::AllTrue(kFloats, apart)) continue;
     const V width = at_most(own.z, other.z) - at_least(own.x, other.x) + splat(pixel);
     const V height = at_most(own.w, other.w) - at_least(own.y, other.y) + splat(pixel);
     // The first selection keeps the compiler from fusing the product into the subtraction, which would round otherwise.
@@ -118,7 +132,7 @@ HWY_INLINE bool for_overlaps(const Rivals& rivals, const float* box, float pixel
 }
 
 bool survives(const Rivals& rivals, const float* box, float pixel, float threshold) {
-  return for_overlaps(rivals, box, pixel, [=](V overlaps, auto in_use, int64_t /*i*/) HWY_ATTR {
+  return for_overlaps(rivals, box, pixel, threshold >= 0, [=](V overlaps, auto in_use, int64_t /*i*/) HWY_ATTR {
     return hn::AllFalse(kFloats, hn::AndNot(hn::Le(overlaps, splat(threshold)), in_use));
   });
 }
@@ -128,7 +142,7 @@ template <typename Term>
 HWY_INLINE Decay least_term(const Rivals& rivals, const float* box, float pixel, float none, const Term& term) {
   V least = splat(none);
   V most = splat(0);
-  for_overlaps(rivals, box, pixel, [&](V overlaps, auto in_use, int64_t i) HWY_ATTR {
+  for_overlaps(rivals, box, pixel, false, [&](V overlaps, auto in_use, int64_t i) HWY_ATTR {
     least = at_most(least, hn::IfThenElse(in_use, term(overlaps, load(rivals.row(Rivals::kMostOverlap) + i)), least));
     most = at_least(most, hn::IfThenElseZero(in_use, overlaps));
     return true;
