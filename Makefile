@@ -33,9 +33,9 @@ emulate = ls $(BUILD)/tests/*_test | grep -v -e /cuda_test -e /nvrtc_test | \
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
 
-build: packages-build onednn ## Build the library and the command, build/bin/stretto
+build: packages-build onednn ## Build the libraries and the command, build/bin/stretto
 	$(call configure,$(BUILD))
-	$(call compile,$(BUILD),stretto_cli)
+	$(call compile,$(BUILD),stretto_cli paddle_inference_c)
 
 onednn: ## Install oneDNN into the build folder, if there is micromamba; the onednn back end needs it
 	@PYTHON=$(PYTHON) scripts/install-onednn.sh $(BUILD)

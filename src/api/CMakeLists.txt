@@ -10,3 +10,7 @@ get_property(companions GLOBAL PROPERTY STRETTO_COMPANIONS)
 if(companions)
   add_dependencies(stretto ${companions})
 endif()
+
+if(NOT SKBUILD)
+  add_subdirectory(paddle)
+endif()

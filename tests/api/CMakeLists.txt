@@ -8,3 +8,5 @@ set_target_properties(c_program PROPERTIES C_STANDARD 99 C_STANDARD_REQUIRED ON 
 target_compile_options(c_program PRIVATE -Wpedantic)
 target_link_libraries(c_program PRIVATE stretto)
 add_test(NAME c_program COMMAND c_program WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/fixtures)
+
+add_subdirectory(paddle)
