@@ -7,6 +7,7 @@
 
 #include "base/overloaded.h"
 #include "ir/evaluate.h"
+#include "ir/precision.h"
 #include "passes/rules/families.h"
 
 namespace stretto::passes {
@@ -102,7 +103,7 @@ class Narrower {
   bool should_narrow(const Node& node) const {
     const bool product = is_product(node);
     if ((!product && !keeps_range(node)) || node.output()->dtype() != DType::kF32) return false;
-    if (keep_f32_.contains(node) || (dtype_ == DType::kF16 && has_tiny_floor(node))) return false;
+    if (stays_f32(node, keep_f32_) || (dtype_ == DType::kF16 && has_tiny_floor(node))) return false;
     // An outer product gains nothing, and makes the angles of rotary embeddings from positions.
     if (is<op::MatMul>(node) && node.input(0)->size(-1) == 1) return false;
     bool follows = false;

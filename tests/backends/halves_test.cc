@@ -112,6 +112,12 @@ TEST_P(Halves, KeptLayersStayWide) {
   expect_weights(weights, rounded(weights), {{"conv"}});
 }
 
+TEST_P(Halves, FilterBanksStayWide) {
+  const op::Conv conv{{{256}, {128}, {1}, {0}, {0}}};
+  const std::vector inputs{random_.floats({1, 1024, 1}), random_.floats({20, 1, 256})};
+  EXPECT_TRUE(agrees(run_on(cpus().back(), conv, inputs).value().outputs[0], evaluate(conv, inputs)[0], kSummed));
+}
+
 TEST_P(Halves, WinogradKeepsWeightsNearTheEndsOfTheRangeWide) {
   const op::Conv conv{{{3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}}};
   for (const double bound : {1e-4, 6e4}) {

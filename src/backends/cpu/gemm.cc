@@ -115,7 +115,9 @@ void Gemm::cut_result(int threads) {
   const int64_t block_rows =
       std::min({kMaxBlockRows, kBlockFloats / slab_depth, kBlockFloats / std::max<int64_t>(block_columns, 1)});
   row_blocks_ = ceil_div(tiles, block_rows / kernels_->tile_rows);
-  column_blocks_ = ceil_div(shape_.columns, kBlockColumns);
+  // A few rows stay in L1 anyway. With a panel to a block, the direct kernel reads all the weights as one stream.
+  const bool streams = narrow_ != nullptr && row_count_ <= kDirectRows && slabs_.size() > 1;
+  column_blocks_ = streams ? panels : ceil_div(shape_.columns, kBlockColumns);
 
   // Even a single row costs a cycle or so for each vector of the packed matrix that it reads.
   const double cycles = static_cast<double>(std::max<int64_t>(row_count_, 4) * (depth_ + 4)) *

@@ -8,6 +8,7 @@
 #include "backends/cpu/weights.h"
 #include "backends/module.h"
 #include "backends/onednn/layer.h"
+#include "ir/precision.h"
 
 namespace stretto::onednn {
 namespace {
@@ -39,7 +40,7 @@ class OneDnnBackend final : public Backend {
   }
 
   std::optional<Kernel> lower(const Node& node) override {
-    const DType precision = options_.keep_f32.contains(node) ? DType::kF32 : options_.precision;
+    const DType precision = stays_f32(node, options_.keep_f32) ? DType::kF32 : options_.precision;
     std::optional<Layer> found = layer_of(node, precision, *module_, options_.kernels);
     const std::optional<Kernel> stand_in = found ? cpu_->lower(node) : std::nullopt;
     if (!found || !stand_in) return std::nullopt;
