@@ -118,11 +118,12 @@ TEST_P(Halves, FilterBanksStayWide) {
   EXPECT_TRUE(agrees(run_on(cpus().back(), conv, inputs).value().outputs[0], evaluate(conv, inputs)[0], kSummed));
 }
 
-TEST_P(Halves, WinogradKeepsWeightsNearTheEndsOfTheRangeWide) {
+// The transformed weights of a wide layer are rounded, but not near the ends of float16's range.
+TEST_P(Halves, WinogradTakesWeightsOfAnySize) {
   const op::Conv conv{{{3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}}};
-  for (const double bound : {1e-4, 6e4}) {
-    const std::vector inputs{random_.floats({1, 24, 24, 32}),
-                             rounded(random_.floats({32, 32, 3, 3}, bound / 2, bound))};
+  for (const auto& [outputs, bound] : {std::pair{20, 1.0}, {130, 1e-4}, {130, 6e4}}) {
+    const std::vector inputs{random_.floats({1, 8, 8, 128}),
+                             rounded(random_.floats({outputs, 128, 3, 3}, bound / 2, bound))};
     const Outcome outcome = run_on(cpus().back(), conv, inputs).value();
     EXPECT_TRUE(outcome.kernel.starts_with("conv_winograd"));
     EXPECT_TRUE(agrees(outcome.outputs[0], evaluate(conv, inputs)[0], kSummed));
@@ -135,7 +136,7 @@ TEST_P(Halves, WeightsTakeHalfTheMemory) {
   const std::vector image{random_.floats({1, 12, 12, 32}), random_.floats({32, 32, 3, 3})};
   const std::vector<std::pair<Op, std::vector<Tensor>>> layers{
       {op::MatMul{}, {random_.floats({5, 40}), random_.floats({40, 64})}},
-      {op::Conv{same}, image},
+      {op::Conv{same}, {random_.floats({1, 12, 12, 128}), random_.floats({192, 128, 3, 3})}},
       {op::Conv{strided}, image},
       {op::ConvTranspose{strided}, image},
       {op::Recurrent{op::Cell::kRnn, op::Direction::kForward, {{op::UnaryFn::kTanh}}},

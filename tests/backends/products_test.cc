@@ -88,6 +88,15 @@ TEST(Conv, WideThreeByThree) {
   });
 }
 
+// In 16 bits, a layer with so many filters stores them transformed.
+TEST(Conv, WiderThreeByThree) {
+  Random random(0);
+  const op::Window same{{3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}};
+  for (const int64_t side : {6, 16}) {
+    check_product(random, op::Conv{same}, random.floats({1, side, side, 120}), random.floats({140, 120, 3, 3}));
+  }
+}
+
 TEST(Pool, TakesAnyWindow) {
   for_each_seed(200, [](Random& random) {
     const auto [window, image] = random_window(random, random.pick({1, 2, 2, 3}), random.size(random.pick({9, 80})));

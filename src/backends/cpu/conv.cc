@@ -25,19 +25,6 @@ Call plan_depthwise(Isa isa, WeightCache* cache, const Site& site) {
   return {"conv_depthwise", run, scratch.bytes()};
 }
 
-/// Each group's weights [outputs, inputs, taps] become a matrix [taps * inputs, outputs].
-Packing pack_filters(const Panels& panels, int64_t groups, int64_t outputs, int64_t inputs, int64_t taps) {
-  return {panels.name("filters in " + std::to_string(groups)), checked_mul(groups, panels.floats()),
-          [=](const float* from, float* to, Team& team) {
-            panels.for_each(team, groups, [&](int64_t group, int64_t panel) {
-              for (int64_t tap = 0; tap < taps; ++tap) {
-                panels.pack(panel, from + (group * outputs * inputs * taps) + tap, {taps, inputs * taps},
-                            to + (group * panels.floats()), tap * inputs, inputs);
-              }
-            });
-          }};
-}
-
 Call plan_dense(Isa isa, const WeightStore& store, const Site& site) {
   const auto& conv = site.as<op::Conv>();
   const Ints& out_shape = site.outputs[0].shape();

@@ -25,13 +25,13 @@ Panels::Panels(Isa isa, int64_t depth, int64_t columns, PanelFormat format)
     : kernels_(&gemm_kernels(isa)),
       narrow_(narrow_table(isa).find(format)),
       transpose_(transpose_kernel(isa)),
-      storage_(format.storage),
+      format_(format),
       depth_(depth),
       columns_(columns),
       column_floats_(format.column_floats(depth)) {}
 
 std::string Panels::name(std::string_view layout) const {
-  return std::string(layout) + ", storage " + std::to_string(static_cast<int>(storage_));
+  return std::string(layout) + ", storage " + std::to_string(static_cast<int>(format_.storage));
 }
 
 Panels::Place Panels::place(int64_t panel) const {
@@ -66,6 +66,11 @@ void Panels::pack(int64_t panel, const float* from, Steps steps, float* packed, 
 void Panels::narrow(int64_t panel, const float* wide, float* packed, int64_t first_row, int64_t rows) const {
   const Place at = place(panel);
   narrow_->narrow(wide, reinterpret_cast<uint16_t*>(packed + at.offset) + (first_row * at.width), rows * at.width);
+}
+
+void Panels::widen(int64_t panel, const float* packed, int64_t first_row, int64_t rows, float* wide) const {
+  const Place at = place(panel);
+  narrow_->widen({reinterpret_cast<const std::byte*>(packed + at.offset), at.width, first_row, rows, format_}, wide);
 }
 
 GemmShape GemmShape::plain(int64_t rows, int64_t depth, int64_t stride, int64_t columns, int64_t out_stride) {

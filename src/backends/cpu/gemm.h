@@ -39,8 +39,9 @@ class Panels {
   void pack(int64_t panel, const float* from, Steps steps, float* packed) const {
     pack(panel, from, steps, packed, 0, depth_);
   }
-  /// Rounds rows that have the panel's width already to its 16-bit format.
+  /// Rounds rows that have the panel's width already to its 16-bit format, and back.
   void narrow(int64_t panel, const float* wide, float* packed, int64_t first_row, int64_t rows) const;
+  void widen(int64_t panel, const float* packed, int64_t first_row, int64_t rows, float* wide) const;
 
   /// Calls `body(matrix, panel)` in parallel, for the panels of several matrices.
   template <typename Body>
@@ -57,7 +58,7 @@ class Panels {
   const GemmKernels* kernels_;
   const NarrowKernels* narrow_;  ///< Null for float32.
   TransposeFunction transpose_;
-  Storage storage_;
+  PanelFormat format_;
   int64_t depth_;
   int64_t columns_;
   int64_t column_floats_;

@@ -28,4 +28,16 @@ WeightStore store_as(DType dtype, Machine& machine, const Node& node, size_t inp
   return store;
 }
 
+Packing pack_filters(const Panels& panels, int64_t groups, int64_t outputs, int64_t inputs, int64_t taps) {
+  return {panels.name("filters in " + std::to_string(groups)), checked_mul(groups, panels.floats()),
+          [=](const float* from, float* to, Team& team) {
+            panels.for_each(team, groups, [&](int64_t group, int64_t panel) {
+              for (int64_t tap = 0; tap < taps; ++tap) {
+                panels.pack(panel, from + (group * outputs * inputs * taps) + tap, {taps, inputs * taps},
+                            to + (group * panels.floats()), tap * inputs, inputs);
+              }
+            });
+          }};
+}
+
 }  // namespace stretto::cpu

@@ -1,8 +1,8 @@
-// Chooses the type in which a product's weights are packed.
+// How a product's float32 weights are packed, and in which type.
 #pragma once
 
+#include "backends/cpu/gemm.h"
 #include "backends/cpu/kernels.h"
-#include "backends/cpu/simd/narrow_tiles.h"
 
 namespace stretto::cpu {
 
@@ -18,5 +18,8 @@ WeightStore store_as(DType dtype, Machine& machine, const Node& node, size_t inp
 inline WeightStore store_for(Machine& machine, const Node& node, size_t input) {
   return store_as(machine.precision, machine, node, input);
 }
+
+/// Each group's weights [outputs, inputs, taps] become a matrix [taps * inputs, outputs].
+Packing pack_filters(const Panels& panels, int64_t groups, int64_t outputs, int64_t inputs, int64_t taps);
 
 }  // namespace stretto::cpu

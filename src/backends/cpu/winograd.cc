@@ -21,6 +21,13 @@ constexpr int64_t kBlockFloats = 80 << 10;
 constexpr int64_t kMinBlockTiles = 48;
 // The transform multiplies weights by 1 / 36 to 1, and adds them up to less than 3 times the largest.
 constexpr float kTransformRange = 36;
+// Rounding transformed weights to 16 bits gives five times the error of rounding the filters. Up to this many filters
+// are therefore stored as they are, and transformed on each run: the result stays in the cache, and such layers come
+// early, where an error does the most harm and there are many tiles to repay the work.
+constexpr int64_t kFewFilters = int64_t{128} * 128;
+
+/// An odd number of cache lines between the points spreads them over the sets of the cache.
+int64_t odd_lines(int64_t floats) { return (ceil_div(floats, 16) | 1) * 16; }
 
 struct Geometry {
   int64_t images;
@@ -75,6 +82,60 @@ Packing pack_transformed(const WinogradKernels& kernels, Isa isa, PanelFormat fo
   return {all.name("winograd " + std::to_string(kernels.outputs)), points * all.floats(), pack};
 }
 
+/// A matrix for each point of a tile.
+class PointWeights {
+ public:
+  PointWeights(Isa isa, const WeightStore& store, const Site& site, const Geometry& image, int64_t side,
+               Scratch& scratch)
+      : kernels_(&winograd_kernels(isa, side)),
+        inputs_(image.inputs),
+        each_run_(store.format.storage != Storage::kF32 && image.inputs * image.outputs <= kFewFilters),
+        format_(each_run_ ? PanelFormat() : store.format),
+        filters_(isa, kTaps * image.inputs, image.outputs, store.format),
+        stride_(Panels(isa, image.inputs, image.outputs, format_).floats()) {
+    const Packing packing = each_run_ ? pack_filters(filters_, 1, image.outputs, image.inputs, kTaps)
+                                      : pack_transformed(*kernels_, isa, format_, image.inputs, image.outputs);
+    packed_ = store.cache->get(site.inputs[kWeights], packing, site.threads);
+    if (!each_run_) return;
+    stride_ = odd_lines(stride_);
+    room_ = scratch.add((side + 2) * (side + 2) * stride_);
+  }
+
+  PanelFormat format() const { return format_; }
+  int64_t stride() const { return stride_; }
+
+  /// Call it once for each run, outside any parallel loop.
+  const float* get(const Frame& frame) const {
+    if (!each_run_) return packed_;
+    filters_.for_each(frame.team, 1, [&](int64_t /*matrix*/, int64_t panel) { transform(panel, room_.in(frame)); });
+    return room_.in(frame);
+  }
+
+ private:
+  void transform(int64_t panel, float* to) const {
+    constexpr int64_t kRows = 16;
+    const Panels::Place place = filters_.place(panel);
+    alignas(kAlignment) std::array<float, kTaps * kRows * kMaxPanelWidth> taps;
+    for (int64_t row = 0; row < inputs_; row += kRows) {
+      const int64_t rows = std::min(kRows, inputs_ - row);
+      const int64_t count = rows * place.width;
+      for (int64_t tap = 0; tap < kTaps; ++tap)
+        filters_.widen(panel, packed_, (tap * inputs_) + row, rows, &taps[tap * count]);
+      kernels_->transform_filters(taps.data(), count, count, to + (place.first_column * inputs_) + (row * place.width),
+                                  stride_);
+    }
+  }
+
+  const WinogradKernels* kernels_;
+  int64_t inputs_;
+  bool each_run_;
+  PanelFormat format_;  ///< Of the matrices.
+  Panels filters_;
+  int64_t stride_;
+  const float* packed_;
+  Scratch::Part<float> room_;
+};
+
 class Winograd {
  public:
   Winograd(Isa isa, const WeightStore& store, const Site& site, const Geometry& geometry, int64_t side,
@@ -85,10 +146,7 @@ class Winograd {
         points_((side + 2) * (side + 2)),
         tiles_(geometry.tiles(side)),
         activation_(isa, site.as<op::Conv>().activation),
-        weights_(store.cache->get(site.inputs[kWeights],
-                                  pack_transformed(*kernels_, isa, store.format, image_.inputs, image_.outputs),
-                                  site.threads)),
-        weight_stride_(Panels(isa, image_.inputs, image_.outputs, store.format).floats()),
+        weights_(isa, store, site, geometry, side, scratch),
         zeros_(std::max(image_.inputs, image_.outputs)) {
     const int64_t wanted = std::max(kMinBlockTiles, kBlockFloats / (points_ * (image_.inputs + image_.outputs)));
     int64_t blocks = std::max<int64_t>(tiles_ / wanted, 1);
@@ -99,10 +157,8 @@ class Winograd {
     for (const int64_t rows : {block_tiles_, ((tiles_ - 1) % block_tiles_) + 1}) {
       GemmShape shape = GemmShape::plain(rows, image_.inputs, image_.inputs, image_.outputs, image_.outputs);
       shape.batch = points_;
-      products_.emplace_back(isa, std::move(shape), op::Unary(), by_blocks_ ? 1 : site.threads, store.format);
+      products_.emplace_back(isa, std::move(shape), op::Unary(), by_blocks_ ? 1 : site.threads, weights_.format());
     }
-    // An odd number of cache lines between the points spreads them over the sets of the cache.
-    const auto odd_lines = [](int64_t floats) { return (ceil_div(floats, 16) | 1) * 16; };
     in_stride_ = odd_lines(block_tiles_ * image_.inputs);
     out_stride_ = odd_lines(block_tiles_ * image_.outputs);
     in_points_ = scratch.add(points_ * in_stride_, by_blocks_ ? site.threads : 1);
@@ -112,13 +168,14 @@ class Winograd {
 
   void operator()(const Frame& frame) const {
     const int64_t blocks = ceil_div(tiles_, block_tiles_);
+    const float* weights = weights_.get(frame);
     if (by_blocks_) {
       frame.team.for_each(blocks, [&](int64_t block, int thread) {
         Team alone(1);
-        run_block(frame, alone, thread, block * block_tiles_);
+        run_block(frame, weights, alone, thread, block * block_tiles_);
       });
     } else {
-      for (int64_t block = 0; block < blocks; ++block) run_block(frame, frame.team, 0, block * block_tiles_);
+      for (int64_t block = 0; block < blocks; ++block) run_block(frame, weights, frame.team, 0, block * block_tiles_);
     }
   }
 
@@ -137,7 +194,7 @@ class Winograd {
   }
 
   /// `owner` is the thread whose scratch holds the block; the threads of `team` count on from it.
-  void run_block(const Frame& frame, Team& team, int owner, int64_t first) const {
+  void run_block(const Frame& frame, const float* weights, Team& team, int owner, int64_t first) const {
     const int64_t count = std::min(block_tiles_, tiles_ - first);
     float* const in = in_points_.in(frame, owner);
     float* const out = out_points_.in(frame, owner);
@@ -145,7 +202,8 @@ class Winograd {
       for (int64_t i = begin; i < end; ++i) transform_input(frame, corner_of(first + i), in + (i * image_.inputs));
     });
     products_[count == block_tiles_ ? 0 : 1].run(team, [&](int64_t point) {
-      return GemmOperands{in + (point * in_stride_), weights_ + (point * weight_stride_), out + (point * out_stride_)};
+      return GemmOperands{in + (point * in_stride_), weights + (point * weights_.stride()),
+                          out + (point * out_stride_)};
     });
     team.for_ranges(count, points_ * image_.outputs / 2, [&](int64_t begin, int64_t end, int thread) {
       for (int64_t i = begin; i < end; ++i) {
@@ -195,8 +253,7 @@ class Winograd {
   int64_t points_;
   int64_t tiles_;
   Activation activation_;
-  const float* weights_;
-  int64_t weight_stride_;
+  PointWeights weights_;
   std::vector<float> zeros_;
   bool by_blocks_;
   int64_t block_tiles_;
@@ -214,8 +271,9 @@ WeightStore winograd_store_for(Machine& machine, const Node& node) {
   const auto& [window, groups, activation] = *node.as<op::Conv>();
   const Ints ones{1, 1};
   if (groups != 1 || window.kernel != Ints{3, 3} || window.strides != ones || window.dilations != ones) return {};
-  // The method magnifies the rounding of its weights five times. So bfloat16 gets float16, whose steps are eight times
-  // finer.
+  const Tensor* weights = node.input(kWeights)->constant();
+  if (weights == nullptr || weights->count() <= kFewFilters * kTaps) return store_for(machine, node, kWeights);
+  // For bfloat16 too, transformed weights are float16, whose finer steps make up for their greater error.
   return store_as(is_half(machine.precision) ? DType::kF16 : DType::kF32, machine, node, kWeights, kTransformRange);
 }
 

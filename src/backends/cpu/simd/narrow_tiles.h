@@ -34,7 +34,7 @@ struct PanelFormat {
   int64_t column_floats(int64_t depth) const { return ceil_div(bytes_before(depth), sizeof(float)); }
 };
 
-/// Some rows of a panel. The first is an even one.
+/// Some rows of a panel. For kInt4, the first is an even one.
 struct NarrowSlab {
   const std::byte* panel;
   int64_t width;
@@ -49,7 +49,7 @@ inline constexpr int64_t kDirectRows = 3;
 struct NarrowKernels {
   /// For the 16-bit formats: rounds whole vectors of floats, which must not overflow, to the nearest even.
   void (*narrow)(const float* from, uint16_t* to, int64_t count);
-  /// Writes the slab as float32. `to` has room for an even number of rows.
+  /// Writes the slab as float32. For kInt4, `to` has room for an even number of rows.
   void (*widen)(const NarrowSlab& slab, float* to);
   /// Uses `slab` in place of `product.panel`. Takes up to kDirectRows rows of one segment, and the widest panels.
   void (*multiply)(const PanelProduct& product, const NarrowSlab& slab);
