@@ -28,7 +28,7 @@ emulate = ls $(BUILD)/tests/*_test | grep -v -e /cuda_test -e /nvrtc_test | \
 # apt and Ninja each run alone; JOBS sets the parallelism inside them.
 .NOTPARALLEL:
 .PHONY: help build onednn demo configure-all build-all test test-full test-frameworks test-tensorflow test-install \
-        test-sanitizers test-threads test-emulated gpu-bundle bench lint format clean
+        test-sanitizers test-threads test-emulated test-aarch64 gpu-bundle bench lint format clean
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
@@ -56,7 +56,7 @@ test: gpu-bundle ## Run the C++ and Python tests, and the GPU bundle on OpenCL; 
 	$(WITH_PACKAGE) $(VENV)/bin/python -m pytest
 	PYTHON="$(abspath $(VENV))/bin/python" scripts/check-gpu-bundle.sh $(BUILD)/gpu-bundle
 
-test-full: test test-frameworks test-tensorflow test-install test-sanitizers test-threads test-emulated ## Run every check
+test-full: test test-frameworks test-tensorflow test-install test-sanitizers test-threads test-emulated test-aarch64 ## Run every check
 
 test-frameworks: build-all $(FRAMEWORKS) ## Compare with PyTorch and ONNX Runtime, live; downloads five models
 	$(WITH_PACKAGE) $(FRAMEWORKS_VENV)/bin/python -m pytest tests/frameworks
@@ -89,6 +89,12 @@ ifeq ($(shell uname -m),x86_64)
 else
 	@echo "test-emulated concerns x86-64 builds only"
 endif
+
+test-aarch64: packages-build packages-aarch64 ## Run the operator tests on emulated Arm CPUs, with and without dot products
+	cmake -S cmake/aarch64 -B $(BUILD)/aarch64 -G Ninja --log-level=WARNING -DSTRETTO_WERROR=$(WERROR)
+	$(call compile,$(BUILD)/aarch64,backends_test)
+	printf '%s\n' neoverse-n1 cortex-a72 | STRETTO_TEST_BACKEND=cpu xargs -t -P $(JOBS) -I {} \
+	  qemu-aarch64 -L /usr/aarch64-linux-gnu -cpu {} $(BUILD)/aarch64/backends_test --gtest_brief=1
 
 gpu-bundle: build-all ## Pack build/gpu-bundle, whose `run` checks and times Stretto on another machine's GPU
 	$(call compile,$(BUILD),stretto_python_stable)

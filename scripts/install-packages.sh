@@ -9,6 +9,7 @@ declare -A groups=(
   [test]="libgtest-dev libgmock-dev python3-dev python3-venv git pocl-opencl-icd graphviz"
   [lint]="clang-format-19 clang-tidy-19"
   [emulation]="qemu-user"
+  [aarch64]="g++-aarch64-linux-gnu googletest qemu-user"
 )
 
 wanted=()

@@ -30,7 +30,7 @@ constexpr std::array kIsas{
 std::string_view name(Isa isa) { return kIsas.at(static_cast<size_t>(isa)).name; }
 
 std::vector<Isa> supported_isas() {
-  static const int64_t kTargets = hwy::SupportedTargets();
+  static const int64_t kTargets = HWY_SUPPORTED_TARGETS;
   std::vector<Isa> isas;
   for (const Description& description : kIsas) {
     if ((kTargets & description.target) == description.target) isas.push_back(description.isa);
