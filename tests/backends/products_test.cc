@@ -62,6 +62,24 @@ TEST(Conv, Grouped) {
   });
 }
 
+TEST(Conv, InGroupsOfFourOrEight) {
+  for_each_seed(24, [](Random& random) {
+    const int64_t size = random.pick({4, 8});
+    check_conv(random, random.between(1, 2), random.between(2, 11), size, size);
+  });
+}
+
+TEST(Conv, DepthwiseOnLongRows) {
+  for_each_seed(20, [](Random& random) {
+    const int64_t kernel = random.pick({3, 5, 7});
+    const int64_t stride = random.between(1, 2);
+    const int64_t channels = random.between(16, 35);
+    const op::Window window{{3, kernel}, {stride, stride}, {1, 1}, {1, kernel / 2}, {1, kernel / 2}};
+    check_product(random, op::Conv{window, channels}, random.floats({1, 3, random.between(20, 40), channels}),
+                  random.floats({channels, 1, 3, kernel}));
+  });
+}
+
 TEST(Conv, Depthwise) {
   for_each_seed(120, [](Random& random) {
     check_conv(random, random.pick({1, 2, 2, 3}), random.between(2, random.pick({20, 150})), 1, 1);

@@ -1,5 +1,5 @@
 // Convolution of any rank. A dense or grouped one is a matrix product whose rows are windows, read where they lie in
-// the image. A depthwise one slides its window over each channel.
+// the image. One that is depthwise, or nearly so, slides its window over vectors of channels.
 #include "backends/cpu/gemm.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/product_rows.h"
@@ -10,19 +10,31 @@
 namespace stretto::cpu {
 namespace {
 
-Call plan_depthwise(Isa isa, WeightCache* cache, const Site& site) {
+/// Null unless the groups are so small that a vector should run across them.
+WindowFunction window_function(Isa isa, int64_t groups, IntSpan weights) {
+  const int64_t size = weights[1];
+  if (groups == 1 || weights[0] != groups * size) return nullptr;
+  const WindowKernels& kernels = window_kernels(isa);
+  return size == 1   ? kernels.convolve
+         : size == 4 ? kernels.convolve_fours
+         : size == 8 ? kernels.convolve_eights
+                     : nullptr;
+}
+
+Call plan_sliding(Isa isa, WeightCache* cache, const Site& site, WindowFunction function) {
   const auto& conv = site.as<op::Conv>();
-  const int64_t channels = conv.groups;
-  const int64_t taps = product(conv.window.kernel);
-  const Packing by_tap{"depthwise", channels * taps, [=](const float* from, float* to, Team& /*team*/) {
+  const int64_t channels = site.outputs[0].shape().back();
+  const int64_t taps = site.inputs[kWeights].count() / channels;  // Of all a group's inputs.
+  const Packing by_tap{"by tap", channels * taps, [=](const float* from, float* to, Team& /*team*/) {
                          transpose_kernel(isa)(from, taps, to, channels, channels, taps);
                        }};
   Scratch scratch;
   const PackedInput weights(site, kWeights, cache, by_tap, scratch);
   const WindowWalk walk(site, conv.window, {}, {}, scratch);
-  const auto run = [=, function = window_kernels(isa).convolve, activation = Activation(isa, conv.activation)](
-                       const Frame& frame) { walk.run(frame, function, weights.get(frame), activation); };
-  return {"conv_depthwise", run, scratch.bytes()};
+  const auto run = [=, activation = Activation(isa, conv.activation)](const Frame& frame) {
+    walk.run(frame, function, weights.get(frame), activation);
+  };
+  return {channels == conv.groups ? "conv_depthwise" : "conv_small_groups", run, scratch.bytes()};
 }
 
 Call plan_dense(Isa isa, const WeightStore& store, const Site& site) {
@@ -59,8 +71,9 @@ MaybeKernel lower(const op::Conv& op, const Node& node, Machine& machine) {
   if (!is_f32(node)) return std::nullopt;
   const auto plan = [groups = op.groups, isa = machine.isa, store = store_for(machine, node, kWeights),
                      transformed = winograd_store_for(machine, node)](const Site& site) {
-    const Ints& weights = site.inputs[kWeights].shape();
-    if (groups > 1 && weights[0] == groups && weights[1] == 1) return plan_depthwise(isa, store.cache, site);
+    if (const WindowFunction function = window_function(isa, groups, site.inputs[kWeights].shape())) {
+      return plan_sliding(isa, store.cache, site, function);
+    }
     std::optional<Call> winograd = plan_winograd(isa, transformed, site);
     return winograd ? std::move(*winograd) : plan_dense(isa, store, site);
   };

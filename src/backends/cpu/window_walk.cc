@@ -6,7 +6,7 @@ namespace stretto::cpu {
 
 WindowWalk::WindowWalk(const Site& site, const op::Window& window, const Shape& counted_before,
                        const Shape& counted_after, Scratch& scratch)
-    : channels_(site.outputs[0].shape().back()) {
+    : channels_(site.outputs[0].shape().back()), kernel_taps_(product(window.kernel)) {
   const Ints& image = site.inputs[0].shape();
   const Ints strides = dense_strides(image);
   image_floats_ = strides[0];
@@ -92,7 +92,8 @@ void WindowWalk::run_row(const Frame& frame, int thread, int64_t row, const Wind
                 .input_step = last.place_step,
                 .bias = operands.bias,
                 .low = operands.low,
-                .high = operands.high};
+                .high = operands.high,
+                .weights_step = kernel_taps_ * channels_};
   int64_t counted = 1;
   const std::span<const RowTap> outer = row_taps(row, row_taps_.in(frame, thread), counted);
   for (size_t i = 0; i + 1 < run_starts_.size(); ++i) {

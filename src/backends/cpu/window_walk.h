@@ -32,7 +32,7 @@ class WindowWalk {
   WindowWalk(const Site& site, const op::Window& window, const Shape& counted_before, const Shape& counted_after,
              Scratch& scratch);
 
-  /// Reads the frame's data, bias and residual. `weights` is [taps, channels], or null.
+  /// Reads the frame's data, bias and residual. `weights` is [inputs of a group, taps, channels], or null.
   void run(const Frame& frame, WindowFunction function, const float* weights, const Activation& activation) const;
 
   /// Of the result, where a row runs along the last spatial axis.
@@ -75,6 +75,7 @@ class WindowWalk {
   std::vector<Axis> axes_;
   Ints run_starts_;  ///< Along the last axis, with its end.
   int64_t channels_;
+  int64_t kernel_taps_;
   int64_t image_floats_;
   int64_t line_floats_;  ///< Of one line of the image, along the last spatial axis.
   int64_t rows_;

@@ -33,9 +33,29 @@ HWY_INLINE V splat(float value) { return hn::Set(kFloats, value); }
 HWY_INLINE V load(const float* from) { return hn::LoadU(kFloats, from); }
 HWY_INLINE void store(V x, float* to) { hn::StoreU(x, kFloats, to); }
 
+#if HWY_TARGET == HWY_AVX2
+// By pieces of 4, 2 and 1 lanes. Masked moves may fault, and going through memory stalls the load that follows.
+HWY_INLINE __m128 load_up_to_four(const float* from, int64_t count) {
+  if (count >= 4) return _mm_loadu_ps(from);
+  if (count <= 0) return _mm_setzero_ps();
+  const __m128 last = hn::LoadU(hn::CappedTag<float, 1>(), from + count - 1).raw;
+  return count == 1 ? last : _mm_movelh_ps(_mm_castsi128_ps(_mm_loadu_si64(from)), last);
+}
+
+HWY_INLINE void store_up_to_four(__m128 x, float* to, int64_t count) {
+  if (count >= 4) return _mm_storeu_ps(to, x);
+  if (count >= 2) _mm_storeu_si64(to, _mm_castps_si128(x));
+  if (count == 1 || count == 3) _mm_store_ss(to + count - 1, count == 1 ? x : _mm_movehl_ps(x, x));
+}
+#endif
+
 /// The first `count` lanes, and `filler` in the rest.
 HWY_INLINE V load_first(const float* from, int64_t count, float filler = 0) {
-#if HWY_MEM_OPS_MIGHT_FAULT
+#if HWY_TARGET == HWY_AVX2
+  const __m128 high = count > 4 ? load_up_to_four(from + 4, count - 4) : _mm_setzero_ps();
+  return hn::IfThenElse(hn::FirstN(kFloats, count), V{_mm256_set_m128(high, load_up_to_four(from, count))},
+                        splat(filler));
+#elif HWY_MEM_OPS_MIGHT_FAULT
   alignas(64) float lanes[kLanes];
   STRETTO_UNROLL
   for (int64_t i = 0; i < kLanes; ++i) {
@@ -50,7 +70,10 @@ HWY_INLINE V load_first(const float* from, int64_t count, float filler = 0) {
 }
 
 HWY_INLINE void store_first(V x, float* to, int64_t count) {
-#if HWY_MEM_OPS_MIGHT_FAULT
+#if HWY_TARGET == HWY_AVX2
+  store_up_to_four(_mm256_castps256_ps128(x.raw), to, count);
+  if (count > 4) store_up_to_four(_mm256_extractf128_ps(x.raw, 1), to + 4, count - 4);
+#elif HWY_MEM_OPS_MIGHT_FAULT
   alignas(64) float lanes[kLanes];
   hn::Store(x, kFloats, lanes);
   STRETTO_UNROLL

@@ -12,7 +12,37 @@ HWY_BEFORE_NAMESPACE();
 namespace stretto::cpu::HWY_NAMESPACE {
 namespace {
 
-enum class Mode { kConvolve, kMax, kAverage };
+enum class Mode { kConvolve, kMax, kAverage, kFours, kEights };
+
+constexpr bool convolves(Mode mode) { return mode != Mode::kMax && mode != Mode::kAverage; }
+template <Mode Kind>
+constexpr int kGroupSize = Kind == Mode::kFours    ? 4
+                           : Kind == Mode::kEights ? 8
+                                                   : 1;
+
+/// The same pointer, of which the compiler knows nothing. It would otherwise work out every offset of an unrolled loop
+/// beforehand, and then load each from the stack.
+HWY_INLINE const float* opaque(const float* pointer) {
+  asm("" : "+r"(pointer));
+  return pointer;
+}
+
+/// For each lane of the vector at `channel`, input `i` of its group. `pixel` is at the start of a group.
+template <int Group, typename D>
+HWY_INLINE auto group_input(D d, const float* pixel, int64_t channel, int i) {
+  if constexpr (Group == 1) {
+    return hn::LoadU(d, pixel + channel);
+  } else if constexpr (Group >= hn::MaxLanes(D())) {
+    return hn::Set(d, pixel[(channel & -Group) + i]);
+  } else {
+    static_assert(Group == 4, "a shuffle stays within four lanes");
+    const auto x = hn::LoadU(d, pixel + channel);
+    return i == 0   ? hn::Broadcast<0>(x)
+           : i == 1 ? hn::Broadcast<1>(x)
+           : i == 2 ? hn::Broadcast<2>(x)
+                    : hn::Broadcast<3>(x);
+  }
+}
 
 /// `Pixels` pixels by `Vectors` vectors of `Lanes` channels, summed in registers.
 template <Mode Kind, int Lanes, int Pixels, int Vectors>
@@ -21,7 +51,7 @@ HWY_INLINE void window_tile(const WindowRun& run, int64_t pixel, int64_t channel
   hn::Vec<decltype(d)> results[Vectors][Pixels];
   STRETTO_UNROLL
   for (int v = 0; v < Vectors; ++v) {
-    const bool biased = Kind == Mode::kConvolve && run.bias != nullptr;
+    const bool biased = convolves(Kind) && run.bias != nullptr;
     const auto start =
         biased ? hn::LoadU(d, run.bias + channel + (v * Lanes)) : hn::Set(d, Kind == Mode::kMax ? -kInfinity : 0);
     STRETTO_UNROLL
@@ -29,18 +59,26 @@ HWY_INLINE void window_tile(const WindowRun& run, int64_t pixel, int64_t channel
   }
 
   const int64_t step = run.input_step;
-  const int64_t first = (pixel * step) + channel;
   for (const Tap& tap : run.taps) {
+    const float* inputs[Pixels];
+    STRETTO_UNROLL
+    for (int p = 0; p < Pixels; ++p)
+      inputs[p] = opaque(p > 0 ? inputs[p - 1] + step : tap.input + (pixel * step) + (channel & -kGroupSize<Kind>));
     STRETTO_UNROLL
     for (int v = 0; v < Vectors; ++v) {
-      const auto weight = Kind == Mode::kConvolve ? hn::LoadU(d, tap.weights + channel + (v * Lanes)) : hn::Zero(d);
+      const float* weights = convolves(Kind) ? tap.weights + channel + (v * Lanes) : nullptr;
       STRETTO_UNROLL
-      for (int p = 0; p < Pixels; ++p) {
-        const auto x = hn::LoadU(d, tap.input + first + (p * step) + (v * Lanes));
-        auto& result = results[v][p];
-        result = Kind == Mode::kConvolve ? hn::MulAdd(x, weight, result)
-                 : Kind == Mode::kMax    ? maximum(result, x)
-                                         : result + x;
+      for (int i = 0; i < kGroupSize<Kind>; ++i) {
+        if (i > 0) weights = opaque(weights + run.weights_step);
+        const auto weight = convolves(Kind) ? hn::LoadU(d, weights) : hn::Zero(d);
+        STRETTO_UNROLL
+        for (int p = 0; p < Pixels; ++p) {
+          const auto x = group_input<kGroupSize<Kind>>(d, inputs[p], v * Lanes, i);
+          auto& result = results[v][p];
+          result = convolves(Kind)      ? hn::MulAdd(x, weight, result)
+                   : Kind == Mode::kMax ? maximum(result, x)
+                                        : result + x;
+        }
       }
     }
   }
@@ -51,7 +89,7 @@ HWY_INLINE void window_tile(const WindowRun& run, int64_t pixel, int64_t channel
     for (int v = 0; v < Vectors; ++v) {
       const int64_t at = ((pixel + p) * run.channels) + channel + (v * Lanes);
       auto result = results[v][p];
-      if constexpr (Kind == Mode::kConvolve) {
+      if constexpr (convolves(Kind)) {
         if (run.residual != nullptr) result = result + hn::LoadU(d, run.residual + at);
         result = clamp(result, hn::Set(d, run.low), hn::Set(d, run.high));
       } else if constexpr (Kind == Mode::kAverage) {
@@ -96,7 +134,8 @@ HWY_INLINE void sliding_tile(const WindowRun& run, int64_t pixel, int64_t channe
     for (int tap = 0; tap < Width; ++tap) weights[tap] = load(taps[tap].weights + channel);
     const float* input = taps->input + (pixel * run.input_step) + channel;
     STRETTO_UNROLL
-    for (int i = 0; i < ((kSlidingPixels - 1) * Stride) + Width; ++i, input += channels) {
+    for (int i = 0; i < ((kSlidingPixels - 1) * Stride) + Width; ++i) {
+      if (i > 0) input = opaque(input + channels);
       const V x = load(input);
       STRETTO_UNROLL
       for (int p = 0; p < kSlidingPixels; ++p) {
@@ -141,17 +180,19 @@ int64_t slide_common_windows(const WindowRun& run) {
 
 template <Mode Kind, int Lanes = kLanes>
 void window(const WindowRun& shared) {
-  if constexpr (Lanes > 1) {
+  if constexpr (Lanes > kGroupSize<Kind>) {
     if (shared.channels < Lanes) return window<Kind, (Lanes > 4 ? Lanes / 2 : 1)>(shared);
   }
   const WindowRun run = shared;  // No store can change a local copy, so its fields stay in registers.
   // Eight sums at a time hide the latency of a multiply-add.
   int64_t pixel = Kind == Mode::kConvolve && Lanes == kLanes ? slide_common_windows(shared) : 0;
   for (; pixel + 4 <= run.pixels; pixel += 4) window_channels<Kind, Lanes, 4, 2>(run, pixel);
-  for (; pixel < run.pixels; ++pixel) window_channels<Kind, Lanes, 1, Lanes == kLanes ? 8 : 1>(run, pixel);
+  constexpr int kVectors = kGroupSize<Kind> > 1 ? 4 : Lanes == kLanes ? 8 : 1;
+  for (; pixel < run.pixels; ++pixel) window_channels<Kind, Lanes, 1, kVectors>(run, pixel);
 }
 
-constexpr WindowKernels kKernels{window<Mode::kConvolve>, window<Mode::kMax>, window<Mode::kAverage>};
+constexpr WindowKernels kKernels{window<Mode::kConvolve>, window<Mode::kMax>, window<Mode::kAverage>,
+                                 window<Mode::kFours>, window<Mode::kEights, std::min<int>(kLanes, 8)>};
 
 }  // namespace
 }  // namespace stretto::cpu::HWY_NAMESPACE

@@ -1,4 +1,5 @@
-// The inner loops of depthwise convolution and pooling, which treat each channel alone.
+// The inner loops of depthwise convolution and pooling, which treat each channel alone, and of convolution in groups
+// too small for a matrix product.
 #pragma once
 
 #include <cstdint>
@@ -28,6 +29,8 @@ struct WindowRun {
   const float* residual;
   float low;
   float high;
+  // For groups: from the weights of one of a group's inputs to those of the next.
+  int64_t weights_step;
   // For an average: out = sum * scale.
   float scale;
 };
@@ -38,6 +41,9 @@ struct WindowKernels {
   WindowFunction convolve;
   WindowFunction max;
   WindowFunction average;
+  /// Each group has as many outputs as inputs.
+  WindowFunction convolve_fours;
+  WindowFunction convolve_eights;
 };
 
 const WindowKernels& window_kernels(Isa isa);
