@@ -1,17 +1,20 @@
 """Times one network from each of a framework's files, beside its ONNX form and the framework itself."""
 
 import dataclasses
+import itertools
 import json
+import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import stretto
-from bench.race import TOLERANCE, Entry, take_turns
+from bench.race import PAUSE_SECONDS, ROUND_SECONDS, TOLERANCE, Entry, time_call, time_round
 from bench.suite import SUITE, Array, relative_error
 
 BASELINE = "onnx"
@@ -31,6 +34,11 @@ class FormatRace:
     entries: dict[str, Entry]
     operators: dict[str, dict[str, int]]  # what each file comes to after the passes
 
+    def over_baseline(self, form: str) -> float | None:
+        """The median, over all turns, of that file's time over the ONNX file's in the same turn."""
+        own, baseline = self.entries[form].round_medians_ms, self.entries[BASELINE].round_medians_ms
+        return statistics.median(a / b for a, b in zip(own, baseline, strict=True)) if own and baseline else None
+
 
 @dataclass(frozen=True)
 class Subject:
@@ -46,6 +54,18 @@ def _open(path: Path, inputs: Sequence[Array], threads: int) -> stretto.Engine:
     """At fixed sizes, as in the suite."""
     shapes = {port.name: array.shape for port, array in zip(stretto.load(path).inputs, inputs, strict=True)}
     return stretto.load(path, threads=threads, shapes=shapes)
+
+
+def _alternate(calls: list[tuple[Entry, Callable[[], object]]]) -> None:
+    """One round of single calls in turn, so that a drift of the machine falls on all files alike."""
+    time.sleep(PAUSE_SECONDS)
+    end = time.perf_counter() + ROUND_SECONDS * len(calls)
+    for turn in itertools.count():
+        if turn >= len(calls) and time.perf_counter() > end:
+            return
+        first = turn % len(calls) if calls else 0
+        for entry, call in calls[first:] + calls[:first]:
+            entry.round_medians_ms.append(time_call(call))
 
 
 def measure(name: str, subject: Subject, onnx_file: Path, threads: int, rounds: int) -> FormatRace:
@@ -68,8 +88,12 @@ def measure(name: str, subject: Subject, onnx_file: Path, threads: int, rounds: 
             continue
         race.operators[form] = engine.summary(as_dict=True)["operators"]["cpu"]
         calls.append((entry, partial(engine, *inputs)))
-    race.entries[subject.framework] = Entry()
-    take_turns([*calls, (race.entries[subject.framework], subject.call)], rounds)
+    framework = race.entries[subject.framework] = Entry()
+    for _ in range(rounds):
+        framework.round_medians_ms.append(time_round(subject.call))
+        _alternate(calls)
+    for entry in race.entries.values():
+        entry.median_ms = statistics.median(entry.round_medians_ms) if entry.round_medians_ms else None
     return race
 
 

@@ -54,9 +54,9 @@ def format_table(races: Sequence[FormatRace]) -> str:
     """Each file's time, also over the ONNX file's; a star marks one that comes to other operators than that file."""
 
     def over_baseline(race: FormatRace, form: str) -> str:
-        own, baseline = race.entries[form].median_ms, race.entries[BASELINE].median_ms
+        ratio = race.over_baseline(form)
         star = "" if race.operators.get(form) == race.operators.get(BASELINE) else "*"
-        return f"{star}{own / baseline:.2f}" if own and baseline else "-"
+        return f"{star}{ratio:.2f}" if ratio else "-"
 
     forms = list(races[0].entries)
     header = ["model", "threads", *(f"{form} ms" for form in forms), *(f"{form} / onnx" for form in forms[1:-1])]
