@@ -13,5 +13,6 @@ target_compile_definitions(stretto_onednn_module PRIVATE STRETTO_VERSION="${PROJ
 target_link_libraries(stretto_onednn_module PRIVATE stretto_ir DNNL::dnnl)
 target_link_options(stretto_onednn_module PRIVATE LINKER:-z,defs
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-set_target_properties(stretto_onednn_module PROPERTIES OUTPUT_NAME stretto_onednn INSTALL_RPATH_USE_LINK_PATH ON)
+set_target_properties(stretto_onednn_module PROPERTIES OUTPUT_NAME stretto_onednn
+                                                       INSTALL_RPATH $<TARGET_FILE_DIR:DNNL::dnnl>)
 stretto_companion(stretto_onednn_module)
