@@ -123,6 +123,40 @@ def test_quantised_layers():
 # ---- com.microsoft ----
 
 
+def test_quantised_attention_and_embeddings():
+    def octets(*shape):
+        return integers(256, *shape, dtype=np.uint8)
+
+    scales, zero = np.float32(random.uniform(0.001, 0.002, 3 * WIDTH)), np.uint8(121)
+    weights = [octets(WIDTH, 3 * WIDTH), normal(3 * WIDTH), np.float32(0.02), scales]
+    inputs = [octets(BATCH, LENGTH, WIDTH), *weights, np.int32([3, 5]), zero, octets(3 * WIDTH)]
+    compare("QAttention", inputs, domain=MICROSOFT, fixed=[1, 2, 4, 7], num_heads=HEADS)
+
+    tables = [octets(9, WIDTH), octets(LENGTH, WIDTH), octets(2, WIDTH), octets(WIDTH), octets(WIDTH)]
+    grids = [*np.float32([0.01, 0.02, 0.03, 0.01, 0.02]), *np.uint8([100, 110, 120, 130, 140])]
+    inputs = [integers(9, BATCH, LENGTH), integers(2, BATCH, LENGTH), *tables, np.ones((BATCH, LENGTH), np.int32), *grids]
+    compare("QEmbedLayerNormalization", inputs, ["y", "n"], domain=MICROSOFT, fixed=[*range(2, 7), *range(8, 18)])
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+@pytest.mark.parametrize("with_zeros", [False, True])
+def test_gather_block_quantized(bits, with_zeros):
+    table, zeros = (integers(256, 7, count * bits // 8, dtype=np.uint8) for count in (64, 4))
+    inputs = [table, integers(7, 2, 3), normal(7, 4), zeros if with_zeros else None]
+    compare("GatherBlockQuantized", inputs, domain=MICROSOFT, fixed=[0, 2, 3], bits=bits, block_size=16)
+
+
+def test_dynamic_quantize_lstm():
+    """One step from a state of zeros, on inputs that lie on ONNX Runtime's grid, leaves it nothing to round."""
+    x = np.float32(integers(256, 1, BATCH, 8)) / 256
+    x[0, 0, :2] = 0, 255 / 256
+    w, r = (integers(256, 2, depth, 24, dtype=np.uint8) for depth in (8, 6))
+    grid = [np.float32(random.uniform(0.002, 0.004, (2, 24))), np.full((2, 24), 128, np.uint8)]
+    inputs = [x, w, r, normal(2, 48), None, None, None, None, *grid, *grid]
+    attributes = {"hidden_size": 6, "direction": "bidirectional"}
+    compare("DynamicQuantizeLSTM", inputs, ["y", "h", "c"], domain=MICROSOFT, fixed=range(1, 12), **attributes)
+
+
 @pytest.mark.parametrize(
     ("kind", "biased"),
     [("Gelu", False), ("QuickGelu", False), ("FastGelu", False), ("FastGelu", True), ("BiasGelu", True)],

@@ -86,10 +86,12 @@ const StoredTensor* Scope::find_widened(const std::string& name) const {
 }
 
 Items Scope::convert(const NodeProto& node) {
+  // Any other operator would have to know their range.
+  const bool takes_widened =
+      node.kind().ends_with("DequantizeLinear") || node.kind() == "com.microsoft::GatherBlockQuantized";
   Items inputs;
   for (const std::string& name : node.inputs) {
-    // Any other operator would have to know their range.
-    const StoredTensor* widened = node.kind().ends_with("DequantizeLinear") ? find_widened(name) : nullptr;
+    const StoredTensor* widened = takes_widened ? find_widened(name) : nullptr;
     inputs.push_back(widened != nullptr ? builder_.constant(widened->elements) : find(name));
   }
   const Call call(*this, node, std::move(inputs));

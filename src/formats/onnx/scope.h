@@ -38,10 +38,12 @@ class Scope {
   int64_t opset(std::string_view domain) const { return model().opset(domain, function_); }
   /// The attribute that a reference in a function body stands for. Null if the call leaves it out.
   const AttributeProto* resolve(const AttributeProto& attribute) const;
+  /// Whether the name is that of integer weights of 2 or 4 bits. The few operators that take those get one in each
+  /// byte.
+  bool is_widened(const std::string& name) const { return find_widened(name) != nullptr; }
 
  private:
   Item find(const std::string& name);
-  /// The weights of that name, here or in an outer graph, if they are integers of 2 or 4 bits.
   const StoredTensor* find_widened(const std::string& name) const;
   Items convert(const NodeProto& node);
   void import_node(const NodeProto& node);

@@ -58,25 +58,31 @@ bool has_scalar_parameters(const Value* x) {
   return coded && x->dependence() == Dependence::kData && varies_only_where(*coded, [](int64_t) { return false; });
 }
 
+/// Whether each element of the result is one of the first operand's, or of any for a Concat, or else 0.
+bool only_moves_elements(const Value* x) {
+  const Node& node = *x->producer();
+  if (const auto* resize = node.as<op::Resize>()) {
+    return resize->interpolation == op::Interpolation::kNearest && resize->coordinates != op::Coordinates::kCrop;
+  }
+  if (is<op::Pad>(node)) return node.input(1) == nullptr || uniform_value(node.input(1)) == 0;
+  return node.is_any<op::Reshape, op::Transpose, op::Slice, op::Concat>();
+}
+
 // reshape(dequantize(x))  ->  dequantize(reshape(x)), and likewise for whatever only moves elements
 Rule move_bytes() {
-  return {"move-bytes", any<op::Reshape, op::Transpose, op::Slice, op::Concat, op::Pad>(),
-          [](const Match& m) {
-            return std::ranges::all_of(m.node().inputs(), has_scalar_parameters) &&
-                   !(is<op::Pad>(m.node()) && m.node().inputs().size() > 1);
-          },
+  return {"move-bytes", where(only_moves_elements),
+          [](const Match& m) { return has_scalar_parameters(m.node().input(0)); },
           [](Builder& b, const Match& m) -> Value* {
-            const Coded first = *dequantized(m.node().input(0));
-            Values bytes;
-            for (const Value* input : m.node().inputs()) {
-              const Coded part = *dequantized(input);
-              const bool is_alike = part.values->dtype() == first.values->dtype() && have_same_grid(part, first);
-              if (!bytes.empty() && !is_alike) return nullptr;
-              bytes.push_back(part.values);
+            Values inputs = m.node().inputs();
+            Coded moved = with_values(b, *dequantized(inputs[0]), inputs[0]->producer()->input(0));
+            inputs[0] = moved.values;
+            for (size_t i = 1; is<op::Concat>(m.node()) && i < inputs.size(); ++i) {
+              const std::optional<Coded> part = dequantized(inputs[i]);
+              if (!part || part->values->dtype() != inputs[0]->dtype() || !have_same_grid(*part, moved)) return nullptr;
+              inputs[i] = part->values;
             }
-            Coded moved = with_values(b, first, nullptr);
-            if (is<op::Pad>(m.node())) bytes.push_back(moved.zero_point);
-            moved.values = b.apply(m.node().op(), bytes);
+            if (is<op::Pad>(m.node())) inputs = {moved.values, moved.zero_point};
+            moved.values = b.apply(m.node().op(), inputs);
             return dequantize(b, moved);
           }};
 }

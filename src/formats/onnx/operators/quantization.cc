@@ -77,11 +77,11 @@ Items matmul_integer(Builder& b, const Call& node) {
   return integer_product(b, node.input(0), node.optional(2), node.input(1), node.optional(3));
 }
 
-/// Whether a QLinearMatMul or QLinearConv is a layer with fixed weights and scales, as quantisers write them. That is
+/// Whether a QLinearMatMul or QLinearConv has fixed scales and zero points, as quantisers write them. That is
 /// built from real numbers, which the passes turn into one kernel. Any other is spelled out on integers.
-bool is_fixed_layer(const Call& node) {
+bool has_fixed_grids(const Call& node) {
   const auto is_fixed = [&](size_t index) { return node.input(index)->constant() != nullptr; };
-  return std::ranges::all_of(iota(1, 8), is_fixed) && node.input(1)->dtype() == DType::kF32 &&
+  return std::ranges::all_of(Ints{1, 2, 4, 5, 6, 7}, is_fixed) && node.input(1)->dtype() == DType::kF32 &&
          node.input(1)->constant()->count() == 1 && node.input(6)->constant()->count() == 1;
 }
 
@@ -92,7 +92,7 @@ Value* quantized_result(Builder& b, const Call& node, Value* y) {
 }
 
 Items linear_matmul(Builder& b, const Call& node) {
-  if (is_fixed_layer(node) && node.input(3)->rank() > 1) {
+  if (has_fixed_grids(node) && node.input(3)->rank() > 1) {
     return quantized_result(b, node,
                             b.matmul(real_data(b, node), dequantize(b, node.input(3), node.input(4), node.input(5))));
   }
@@ -106,7 +106,7 @@ Items conv_integer(Builder& b, const Call& node) {
 }
 
 Items linear_conv(Builder& b, const Call& node) {
-  if (is_fixed_layer(node)) {
+  if (has_fixed_grids(node)) {
     const auto by_channel = [&](size_t index) { return spread_parameter(b, node.input(index), node.input(3), 0); };
     Value* weights = dequantize(b, node.input(3), by_channel(4), by_channel(5));
     Value* bias = node.optional(8);
