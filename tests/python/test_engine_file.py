@@ -179,12 +179,19 @@ def test_custom_operators_are_refused():
 
 
 def test_large_weights_are_stored_once_mapped_and_safe_from_a_later_save():
-    table = np.arange(5 << 20, dtype=np.float32)
+    table = np.arange(9 << 20, dtype=np.float32)
     engine = reopened(stretto.load(model_bytes("(int64[n] i) => (float[n] y) { y = Gather(table, i) }", table=table)))
     assert table.nbytes < Path("model.stretto").stat().st_size < table.nbytes + 10000
     assert str(Path("model.stretto").resolve()) in Path("/proc/self/maps").read_text()
     assert_runs_as_version_1(reopened(stretto.load(VERSION_1)))
     assert engine([7, -1]).tolist() == [7, table[-1]]
+
+    engine.save("damaged.stretto")
+    with Path("damaged.stretto").open("r+b") as file:
+        file.seek(-5, os.SEEK_END)
+        file.write(b"?")
+    with pytest.raises(stretto.InvalidModelError, match="checksum"):
+        stretto.load("damaged.stretto")
 
 
 # ---- Damage ----

@@ -20,6 +20,7 @@ using Bytes = std::span<const std::byte>;
 constexpr std::array kMagic{'\x89', 'S', 'T', 'R', 'E', 'T', 'T', 'O'};
 constexpr uint64_t kVersion = 1;
 constexpr int64_t kPage = 4096;
+constexpr size_t kLargeFile = size_t{32} << 20;
 constexpr std::array<std::byte, kPage> kZeros{};
 
 /// The first four fields mean the same in every version, so that a later file can be told from a damaged one.
@@ -50,6 +51,20 @@ uint64_t checksum(std::span<const Bytes> file) {
     XXH3_64bits_update(&state, checked.data(), checked.size());
   }
   return XXH3_64bits_digest(&state);
+}
+
+/// The same bytes, for reading once. Pages count as the process's memory for as long as the mapping that touched them
+/// lasts, and runs may never need most of an embedding table.
+Blob mapped_again(const Blob& content, const std::string& path) {
+  if (path.empty() || content.size() < kLargeFile) return content;
+  try {
+    Blob again = Blob::map_file(path);
+    const bool same = again.size() == content.size() &&
+                      std::ranges::equal(again.bytes().first(sizeof(Header)), content.bytes().first(sizeof(Header)));
+    return same ? again : content;
+  } catch (const Error&) {
+    return content;  // The file has been moved or removed since.
+  }
 }
 
 }  // namespace
@@ -83,7 +98,7 @@ bool recognizes(const Blob& content) {
   return content.size() >= kMagic.size() && std::memcmp(content.bytes().data(), kMagic.data(), kMagic.size()) == 0;
 }
 
-Container open_container(const Blob& content) {
+Container open_container(const Blob& content, const std::string& path) {
   Header header;
   if (content.size() < sizeof header) throw invalid("the engine file is damaged: it is cut short within its header");
   std::memcpy(&header, content.bytes().data(), sizeof header);
@@ -91,7 +106,7 @@ Container open_container(const Blob& content) {
     throw invalid("the engine file is damaged: it has {} bytes of {}{}", content.size(), header.file_size,
                   content.size() < header.file_size ? ", so it may be cut short" : "");
   }
-  if (header.checksum != checksum(std::array{content.bytes()})) {
+  if (header.checksum != checksum(std::array{mapped_again(content, path).bytes()})) {
     throw invalid("the engine file is damaged: its checksum does not match");
   }
   if (header.version != kVersion) {
