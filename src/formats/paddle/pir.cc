@@ -146,7 +146,9 @@ class Parser {
   void add_operation(const Json& source, Block& block, int depth) {
     Operation operation{kind_of(source.at("#"))};
     if (operation.kind == "p") {
-      program_.parameters.push_back(define(source.at("O"), "%", source.at("A").at(3)));
+      const std::string name = define(source.at("O"), "%", source.at("A").at(3));
+      // Its first flag says whether it is saved. A recurrent layer's dropout state is not.
+      if (!source.contains("OA") || source.at("OA").at(0) != 0) program_.parameters.push_back(name);
       return;
     }
     for (const Json& operand : listed(source, "I")) operation.inputs.push_back({"", variable_of(operand)});

@@ -66,16 +66,14 @@ Items ignoring_nan(Builder& b, const Call& c) {
 
 Items divide(Builder& b, const Call& c) {
   const auto [x, y] = operands(b, c);
-  // Since 3.2, the quotient of integers is a float.
+  // Whether the quotient of integers is a float depends on Paddle 3's version.
   const DType dtype = c.is_legacy() ? x->dtype() : c.declared_result().dtype.value_or(x->dtype());
   return b.div(b.cast(x, dtype), b.cast(y, dtype));
 }
 
-/// Despite its name, it rounds towards 0 in Paddle 2.
 Items floor_divide(Builder& b, const Call& c) {
   const auto [x, y] = operands(b, c);
-  if (c.is_legacy() && !is_float(x->dtype())) return b.div(x, y);
-  Value* quotient = b.div(b.sub(x, b.binary(c.is_legacy() ? BinaryFn::kRem : BinaryFn::kMod, x, y)), y);
+  Value* quotient = b.div(b.sub(x, b.binary(BinaryFn::kMod, x, y)), y);
   return is_float(x->dtype()) ? b.unary(op::UnaryFn::kRound, quotient) : quotient;
 }
 

@@ -50,14 +50,21 @@ Forms forms_of(const Items& items) {
 
 using Importer = std::function<Items(Builder&, const Capture&)>;
 
-/// Fills the gaps from a trial import of the other branch, or of the loop's body.
-void complete(Forms& forms, const Builder& b, const Importer& import) {
-  if (std::ranges::count(forms, false, &std::optional<Form>::has_value) == 0) return;
+/// The forms of what a trial import gives: of the other branch, or of a loop's body.
+Forms try_out(const Builder& b, const Importer& import, size_t count) {
   Subgraph trial(b);
-  const Forms others = forms_of(import(trial.builder(), trial.capturer()));
-  for (size_t i = 0; i < std::min(forms.size(), others.size()); ++i) {
+  Forms forms = forms_of(import(trial.builder(), trial.capturer()));
+  forms.resize(count);
+  return forms;
+}
+
+Forms completed(Forms forms, const Builder& b, const Importer& other_branch) {
+  if (std::ranges::all_of(forms, &std::optional<Form>::has_value)) return forms;
+  const Forms others = try_out(b, other_branch, forms.size());
+  for (size_t i = 0; i < forms.size(); ++i) {
     if (!forms[i]) forms[i] = others[i];
   }
+  return forms;
 }
 
 Value* to_tensor(Builder& b, const Item& item, const Type& type) {
@@ -137,7 +144,7 @@ Items choose(Builder& b, Value* condition, const Importer& if_true, const Import
       last = own(in, capture);
       is_inlined = !capture;
       if (is_inlined) return Values();
-      if (!forms) complete(forms.emplace(forms_of(last)), b, other);
+      if (!forms) forms = completed(forms_of(last), b, other);
       return to_tensors(in, last, *forms);
     };
   };
@@ -196,14 +203,29 @@ Items as_unknowns(Builder& b, const Capture& capture, Items items) {
   return items;
 }
 
+/// The form in which a variable goes round the loop. One that starts as a number, such as a sum's 0, may become a tensor
+/// of any type and rank in the first iteration. It then starts as such a tensor, which broadcasts as the number would.
+std::optional<Form> carried_form(Builder& b, Item& initial, const std::optional<Form>& later) {
+  const std::optional<Form> first = form_of(initial);
+  if (!first || !later) return first ? first : later;
+  if (first->is_array || later->is_array || product(first->type.shape) != 1) return first;
+  const bool keeps_rank = later->type.rank() == first->type.rank() || product(later->type.shape) == 1;
+  Shape shape = later->type.shape;
+  std::ranges::replace(shape, Dim(0), 1);
+  Value* x = b.cast(std::get<Dense>(initial).value, later->type.dtype);
+  initial = keeps_rank ? x : b.expand(b.reshape(x, {}), shape);
+  return keeps_rank ? form_of(initial) : later;
+}
+
 Items while_loop(Builder& b, const Call& c) {
   Names names = variables_in(c.operation().inputs, "X*");
   names.insert(names.end(), c.operation().assigned.begin(), c.operation().assigned.end());
-  const Items initial = c.scope().find_all(names);
-  Forms forms = forms_of(initial);
-  complete(forms, b, [&](Builder& in, const Capture& capture) {
+  Items initial = c.scope().find_all(names);
+  const auto first_iteration = [&](Builder& in, const Capture& capture) {
     return iterate(in, capture, c, as_unknowns(in, capture, initial)).second;
-  });
+  };
+  Forms forms = try_out(b, first_iteration, initial.size());
+  for (size_t i = 0; i < forms.size(); ++i) forms[i] = carried_form(b, initial[i], forms[i]);
   const auto body = [&](Builder& in, const Capture& capture, Value*, const Values& carried) {
     const auto [go_on, next] = iterate(in, capture, c, from_tensors(carried, forms, initial));
     return Iteration{to_tensors(in, next, forms), {}, go_on};

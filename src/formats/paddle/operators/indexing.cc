@@ -18,13 +18,20 @@ Value* index_list(Builder& b, Value* indices) {
   return indices->rank() == 2 && indices->size(1) == 1 ? b.squeeze(indices, {1}) : indices;
 }
 
+/// Indices whose rows each name a place. How long those are decides a rank, so that must be known.
+Value* index_rows(Builder& b, const Call& c) {
+  Value* indices = c.input("Index");
+  const int64_t depth = b.assume_constant(indices->size(-1), "the length of an index");
+  return split_axis(b, indices, -1, {depth});
+}
+
 // ---- Reading ----
 
 Items gather(Builder& b, const Call& c) {
   return b.gather(c.input("X"), index_list(b, c.input("Index")), c.integer("Axis|axis|dim", 0));
 }
 
-Items gather_nd(Builder& b, const Call& c) { return b.apply(op::GatherNd{}, {c.input("X"), c.input("Index")}); }
+Items gather_nd(Builder& b, const Call& c) { return b.apply(op::GatherNd{}, {c.input("X"), index_rows(b, c)}); }
 Items index_sample(Builder& b, const Call& c) {
   return b.apply(op::GatherElements{1}, {c.input("X"), c.input("Index")});
 }
@@ -77,7 +84,7 @@ Items scatter(Builder& b, const Call& c) {
 }
 
 Items scatter_add(Builder& b, const Call& c) {
-  return b.apply(op::ScatterNd{op::ScatterFn::kAdd}, {c.input("X"), c.input("Index"), c.input("Updates")});
+  return b.apply(op::ScatterNd{op::ScatterFn::kAdd}, {c.input("X"), index_rows(b, c), c.input("Updates")});
 }
 
 Items index_add(Builder& b, const Call& c) {

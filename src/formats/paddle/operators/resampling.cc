@@ -83,6 +83,15 @@ Items resize_nearest(Builder& b, const Call& c) {
   return from_image(b, c, y->shape() == target.shape ? y : b.apply(repeat, {y}));
 }
 
+/// Paddle samples an axis that shrinks to one pixel at its very edge, as an endless scale would.
+Value* with_lone_pixels_at_the_edge(Builder& b, const Value* x, const Shape& shape, Value* scales) {
+  constexpr double kEndless = 1e30;
+  Value* before = b.sizes(x->shape(), DType::kF32);
+  Value* after = b.sizes(shape, DType::kF32);
+  if (scales == nullptr) scales = b.div(b.max(after, 1), b.max(before, 1));
+  return b.select(b.min(b.equal(after, 1), b.less(1, before)), b.scalar(DType::kF32, kEndless), scales);
+}
+
 template <Interpolation How>
 Items resize_smoothly(Builder& b, const Call& c) {
   Value* x = to_image(b, c, c.input("X"));
@@ -97,6 +106,10 @@ Items resize_smoothly(Builder& b, const Call& c) {
   }
   needs_scales = needs_scales && resize.coordinates != Coordinates::kAlignCorners;
   Value* scales = needs_scales ? b.select(keeps_size(b, x, target), b.scalar(DType::kF32, 1), target.scales) : nullptr;
+  if (How == Interpolation::kCubic && resize.coordinates != Coordinates::kAlignCorners) {
+    resize.coordinates = Coordinates::kHalfPixel;
+    scales = with_lone_pixels_at_the_edge(b, x, target.shape, scales);
+  }
   return from_image(b, c, b.apply(resize, {x, scales}));
 }
 
