@@ -58,6 +58,13 @@ std::string_view hint(const Shape& expected, Ints sizes) {
   return fits(expected, sizes) ? "; the model was exported for a fixed batch" : "";
 }
 
+/// Channels in the wrong place are a mistake even where the declared sizes do not bind.
+bool takes(const Port& port, const Ints& sizes) {
+  if (!port.shape || fits(*port.shape, sizes)) return true;
+  return !port.fixed && port.shape->size() == sizes.size() &&
+         hint(*port.shape, sizes).find("channels") == std::string_view::npos;
+}
+
 }  // namespace
 
 bool has_fixed_shape(const Port& port) { return port.shape && is_static(*port.shape); }
@@ -86,7 +93,7 @@ void check_inputs(const std::vector<Port>& ports, std::span<const Tensor* const>
   for (size_t i = 0; i < ports.size(); ++i) {
     const Port& port = ports[i];
     const Tensor& tensor = *tensors[i];
-    if ((tensor.dtype() == port.dtype || !port.typed) && (!port.shape || fits(*port.shape, tensor.shape()))) continue;
+    if ((tensor.dtype() == port.dtype || !port.typed) && takes(port, tensor.shape())) continue;
     throw bad_input("input {}: expected {}, got {}{}", quote(port.name), describe_expected(port), describe(tensor),
                     port.shape ? hint(*port.shape, tensor.shape()) : "");
   }
@@ -116,7 +123,7 @@ std::vector<Tensor> typical_inputs(const std::vector<Port>& ports,
   for (const auto& [input, sizes] : typical) {
     const size_t index = find_input(ports, input, invalid_argument);
     const Port& port = ports[index];
-    if (port.shape && !fits(*port.shape, sizes)) {
+    if (!takes(port, sizes)) {
       throw invalid_argument("the typical shape {} does not fit input {}, which is {}", to_string(sizes), quote(input),
                              to_string(*port.shape));
     }

@@ -39,6 +39,8 @@ struct Port {
   std::optional<Shape> shape;  ///< None where the rank is not recorded.
   /// False where the file does not record the type. An input then takes any, and `dtype` is only a guess.
   bool typed = true;
+  /// False where the model's framework takes other sizes than the declared ones. A graph is then built for those too.
+  bool fixed = true;
 };
 
 /// A value that lasts from one run to the next. Each clone has its own.

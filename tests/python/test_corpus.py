@@ -10,6 +10,7 @@ import onnx
 import pytest
 from onnx.reference import ReferenceEvaluator
 
+import paddle_corpus
 import stretto
 from bench.suite import relative_error
 from support import report, run_outputs
@@ -83,3 +84,21 @@ def test_cli_finds_the_astronauts_face(corpus):
     assert face["value"] > 0.999
     # From ONNX Runtime, on the picture as Pillow resizes it.
     assert face["beside"]["boxes"] == pytest.approx([0.3508, 0.1201, 0.5233, 0.3395], abs=0.005)
+
+
+@pytest.mark.parametrize("name", paddle_corpus.CASES)
+@pytest.mark.parametrize("backend", [name for name in stretto.backends() if name != "reference"])
+def test_paddle_case_agrees_with_the_reference(corpus, tmp_path, name, backend):
+    """No outputs are stored for these. `make test-paddle` compares them with Paddle."""
+    case = paddle_corpus.CASES[name]
+    program, params = case.files(corpus / "paddle" / name, tmp_path)
+    image = case.image(corpus / "photos/astronaut.png", case.sizes[0])
+    engines = [stretto.load(program, params=params, backend=choice) for choice in (backend, "reference")]
+    outputs, expected = (engine.run({engine.inputs[0].name: image}).values() for engine in engines)
+    for actual, wanted in zip(outputs, expected, strict=True):
+        assert relative_error(actual, wanted) <= 1e-4
+
+
+def test_pyramidbox_finds_the_astronauts_face(corpus):
+    image = paddle_corpus.CASES["pyramidbox-lite"].image(corpus / "photos/astronaut.png", (512, 512))
+    paddle_corpus.assert_finds_the_face(stretto.load(corpus / "paddle/pyramidbox-lite")(image)[0])

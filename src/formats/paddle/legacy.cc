@@ -147,8 +147,7 @@ Names take_ends(Block& block, std::string_view kind) {
   return names;
 }
 
-/// Paddle 1 made users write down sizes for an input, and then took any. Models rely on that for
-/// the batch, and for the sides of an image.
+/// Paddle 1 made users write down sizes for an input, which say nothing of the batch or of an image's sides.
 void free_sizes(Declaration& input) {
   for (size_t axis = 0; input.shape && axis < input.shape->size(); ++axis) {
     if (axis == 0 || (axis > 1 && input.shape->size() > 3)) (*input.shape)[axis] = -1;

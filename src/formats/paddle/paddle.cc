@@ -190,6 +190,7 @@ class PaddleModel : public Model {
     const auto add_input = [&](const std::string& name, const Declaration& declared) {
       if (!declared.dtype) throw unsupported("the input {} is not a tensor of a supported type", quote(name));
       inputs_.push_back(make_port(name, with_given_shape(declared, name, options), taken));
+      inputs_.back().fixed = options.shapes.contains(name);
     };
     for (const std::string& name : program_.main.arguments) add_input(name, program_.declaration(name));
     for (const std::string& name : inputs_with_lod_) add_input(lod_name(name), offsets);

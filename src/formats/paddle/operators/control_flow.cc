@@ -203,8 +203,9 @@ Items as_unknowns(Builder& b, const Capture& capture, Items items) {
   return items;
 }
 
-/// The form in which a variable goes round the loop. One that starts as a number, such as a sum's 0, may become a tensor
-/// of any type and rank in the first iteration. It then starts as such a tensor, which broadcasts as the number would.
+/// The form in which a variable goes round the loop. One that starts as a number, such as a sum's 0, may become a
+/// tensor of any type and rank in the first iteration. It then starts as such a tensor, which broadcasts as the number
+/// would.
 std::optional<Form> carried_form(Builder& b, Item& initial, const std::optional<Form>& later) {
   const std::optional<Form> first = form_of(initial);
   if (!first || !later) return first ? first : later;
