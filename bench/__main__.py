@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from bench import precision
+from bench.decoder import decoder_file
 from bench.engines import PEERS, Workload
 from bench.formats import NETWORKS, FormatRace, race_formats
 from bench.isolation import isolated
@@ -15,10 +17,11 @@ from bench.machine import describe_machine, measure_fma_peak
 from bench.nms import nms_workload
 from bench.race import REFERENCE, Race, race
 from bench.suite import EXPORTERS, SUITE, corpus_path, exported_file
-from bench.tables import format_table, length_table, memory_table, race_table
+from bench.tables import format_table, int8_table, length_table, memory_table, precision_table, race_table
 from bench.varying_shapes import measure_lengths, measure_memory
 
-SECTIONS = ("suite", "formats", "nms", "lengths", "memory")
+SECTIONS = ("suite", "formats", "precision", "nms", "lengths", "memory")
+MODELS = [*SUITE, "gpt2"]
 BUILD = Path(__file__).resolve().parent.parent / "build"
 TENSORFLOW_PYTHON = BUILD / "tensorflow-venv" / "bin" / "python"
 
@@ -35,7 +38,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("--sections", nargs="+", choices=SECTIONS, default=SECTIONS, help="what to measure")
-    add("--models", nargs="+", choices=list(SUITE), default=list(SUITE), metavar="MODEL", help="of the suite")
+    add("--models", nargs="+", choices=MODELS, default=MODELS, metavar="MODEL", help="of the suite, or gpt2")
     add("--peers", nargs="*", choices=PEERS, default=PEERS, help="engines to time beside Stretto")
     add("--threads", nargs="+", type=count, default=[1, 2], help="thread counts")
     add("--rounds", type=count, default=7, help="turns that each engine gets")
@@ -54,7 +57,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def suite_workloads(names: Sequence[str], exporter: str) -> list[Workload]:
     workloads = []
-    for model in (SUITE[name] for name in names):
+    for model in (SUITE[name] for name in names if name in SUITE):
         path = corpus_path(model.corpus_file) if model.corpus_file else exported_file(model.name, exporter)
         if path is None:
             print(f"{model.name} is left out: STRETTO_CORPUS names no folder with {model.corpus_file}", file=sys.stderr)
@@ -87,6 +90,21 @@ def run_format_races(framework: str, python: Path, arguments: argparse.Namespace
     return races
 
 
+def run_precision_races(arguments: argparse.Namespace) -> list[precision.PrecisionRace]:
+    races = []
+    for workload in suite_workloads([name for name in arguments.models if name in precision.MODELS], arguments.exporter):
+        print(f"quantising and timing {workload.name}", file=sys.stderr)
+        contenders = precision.model_contenders(workload, arguments.peers)
+        races += [isolated(precision.race_model, workload, contenders, n, arguments.rounds) for n in arguments.threads]
+    gains = f"{int8_table(races)}\n" if races else ""
+    if "gpt2" in arguments.models:
+        print("timing gpt2", file=sys.stderr)
+        races += [isolated(precision.race_decoder, decoder_file(), n, arguments.rounds) for n in arguments.threads]
+    if races:
+        print(f"\n{precision_table(races)}\n\n{gains}", flush=True)
+    return races
+
+
 def main() -> int:
     arguments = parse_arguments()
     sections, rounds = arguments.sections, arguments.rounds
@@ -103,6 +121,7 @@ def main() -> int:
     report["suite"] = run_races(workloads, arguments.peers, arguments)
     pythons = {"pytorch": Path(sys.executable), "keras": arguments.tensorflow_python} if "formats" in sections else {}
     report["formats"] = [result for pair in pythons.items() for result in run_format_races(*pair, arguments)]
+    report["precision"] = run_precision_races(arguments) if "precision" in sections else []
     report["nms"] = run_races([nms_workload()] if "nms" in sections else [], reference, arguments)
     if "lengths" in sections:
         path, engines = exported_file("minilm", arguments.exporter), ["stretto", *reference]
@@ -119,6 +138,7 @@ def main() -> int:
     print(f"saved {arguments.json}")
     own = [result.entries["stretto"] for result in report["suite"] + report["nms"]]
     own += [entry for result in report["formats"] for entry in result.entries.values()]
+    own += [entry for result in report["precision"] for form, entry in result.entries.items() if "stretto" in form]
     return 1 if any(entry.problem for entry in own) else 0
 
 

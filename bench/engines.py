@@ -1,14 +1,19 @@
-"""Opens a model in Stretto or a peer, each in f32 and at its best settings for latency."""
+"""Opens a model in Stretto or a peer, each at its best settings for latency, and in f32 unless quantised."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import importlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import onnx
 
 from bench.mnn_conversion import convert_for_mnn
 from bench.suite import Array, Feeds
+
+if TYPE_CHECKING:
+    import stretto
 
 # From NumPy inputs to NumPy outputs, in the model's order.
 Runner = Callable[[Feeds], list[Array]]
@@ -22,9 +27,20 @@ class Workload:
     path: Path
     feeds: Feeds
     fixed_axes: tuple[str, ...] = ()
+    options: Mapping[str, Any] = field(default_factory=dict)  # for Stretto's load
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
         return {name: array.shape for name, array in self.feeds.items()} if self.fixed_axes else {}
+
+
+def open_stretto(workload: Workload, threads: int) -> "stretto.Engine":
+    import stretto
+
+    return stretto.load(workload.path, threads=threads, shapes=workload.shapes(), **workload.options)
+
+
+def runner_of(engine: "stretto.Engine") -> Runner:
+    return lambda feeds: list(engine.run(feeds).values())
 
 
 # Each function below does what is not timed (imports, conversion), and returns the one that opens the model.
@@ -32,13 +48,8 @@ Opener = Callable[[], Runner]
 
 
 def prepare_stretto(workload: Workload, threads: int) -> Opener:
-    import stretto
-
-    def open_model() -> Runner:
-        engine = stretto.load(workload.path, threads=threads, shapes=workload.shapes())
-        return lambda feeds: list(engine.run(feeds).values())
-
-    return open_model
+    importlib.import_module("stretto")
+    return lambda: runner_of(open_stretto(workload, threads))
 
 
 def prepare_onnxruntime(workload: Workload, threads: int) -> Opener:

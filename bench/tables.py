@@ -1,8 +1,10 @@
 """Lays measurements out as Markdown tables."""
 
+import statistics
 from collections.abc import Sequence
 
 from bench.formats import BASELINE, FormatRace
+from bench import precision
 from bench.race import Race
 from bench.varying_shapes import LengthCost, MemorySample
 
@@ -23,7 +25,7 @@ def number(value: float | None, unit: str = "") -> str:
     return "-" if value is None else f"{value:.2f}{unit}"
 
 
-def problem_list(races: Sequence[Race | FormatRace]) -> str:
+def problem_list(races: Sequence[Race | FormatRace | precision.PrecisionRace]) -> str:
     problems = {
         f"\n- {race.name}, {engine}: {entry.problem.splitlines()[0]}": None
         for race in races
@@ -70,6 +72,37 @@ def format_table(races: Sequence[FormatRace]) -> str:
         for race in races
     ]
     return table(header, rows) + problem_list(races)
+
+
+def precision_table(races: Sequence[precision.PrecisionRace]) -> str:
+    """Each form's time, and for Stretto's the memory of the weights."""
+    rows = [
+        [
+            race.name,
+            label,
+            str(race.threads),
+            number(entry.median_ms),
+            number(race.speedup(label, precision.BASELINE), "x"),
+            f"{race.weight_bytes[label] / 1e6:.1f}" if label in race.weight_bytes else "-",
+            "-" if entry.error is None else f"{entry.error:.1e}",
+        ]
+        for race in races
+        for label, entry in race.entries.items()
+    ]
+    header = ["model", "form", "threads", "ms", f"vs {precision.BASELINE}", "weights MB", "RMS error"]
+    return table(header, rows, left=2) + problem_list(races)
+
+
+def int8_table(races: Sequence[precision.PrecisionRace]) -> str:
+    """Stretto's int8 against its own f32 and each peer's fastest int8, with the geometric means."""
+    rivals = [precision.BASELINE, "onnxruntime int8", "openvino int8"]
+    rows = []
+    for threads in dict.fromkeys(race.threads for race in races):
+        gains = {r.name: [r.speedup(precision.OWN_INT8, x) for x in rivals] for r in races if r.threads == threads}
+        columns = [[gain for gain in column if gain] for column in zip(*gains.values(), strict=True)]
+        gains["geometric mean"] = [statistics.geometric_mean(c) if len(c) == len(gains) else None for c in columns]
+        rows += [[name, str(threads), *(number(gain, "x") for gain in row)] for name, row in gains.items()]
+    return table([precision.OWN_INT8, "threads", *(f"vs {rival}" for rival in rivals)], rows)
 
 
 def length_table(costs: Sequence[LengthCost]) -> str:

@@ -368,6 +368,8 @@ struct Options {
   std::optional<std::span<const std::byte>> params_content = {};  // the load copies it
   bool lod_outputs = false;
   std::vector<std::string> keep_f32 = {};
+  std::filesystem::path ranges = {};
+  std::string weights = {};
 };
 
 namespace detail {
@@ -382,6 +384,8 @@ inline Owned<stretto_options> to_c(const Options& options) {
   set(stretto_options_set_precision, options.precision);
   set(stretto_options_set_signature, options.signature);
   set(stretto_options_set_dump_directory, options.dump_directory.string());
+  set(stretto_options_set_ranges, options.ranges.string());
+  set(stretto_options_set_weights, options.weights);
   set(stretto_options_set_params, options.params.string());
   if (const auto& content = options.params_content) {
     if (!options.params.empty()) throw Error(ErrorKind::kInvalidArgument, "give params or params_content, not both");

@@ -9,6 +9,7 @@
 #include <bit>
 
 #include "operators.h"
+#include "quantization.h"
 #include "values.h"
 
 namespace stretto::python {
@@ -143,6 +144,8 @@ void define_options(nb::module_& module) {
       .def_rw("workspace_limit", &Options::workspace_limit)
       .def_rw("lod_outputs", &Options::lod_outputs)
       .def_rw("keep_f32", &Options::keep_f32)
+      .def_rw("weights", &Options::weights)
+      .def("set_ranges", [](Options& self, const nb::bytes& path) { self.ranges = to_string(path); })
       .def("set_params", [](Options& self, const nb::bytes& path) { self.params = to_string(path); })
       .def("set_params_content", set_params_content, nb::keep_alive<1, 2>())
       .def("set_dump_directory", [](Options& self, const nb::bytes& path) { self.dump_directory = to_string(path); })
@@ -190,6 +193,7 @@ void define(nb::module_& module) {
   nb::register_exception_translator(translate);
   define_options(module);
   define_engine(module);
+  define_quantization(module);
 
   module.def("devices", list_devices);
   module.def("load", load);

@@ -16,6 +16,7 @@ from stretto._from_torch import from_torch
 from stretto._load import backends, load, rules
 from stretto._log import set_log_callback, set_log_level
 from stretto._operators import Operator, TensorType
+from stretto._quantize import quantize
 
 __version__ = _native.version()
 
@@ -36,6 +37,7 @@ __all__ = [
     "devices",
     "from_torch",
     "load",
+    "quantize",
     "rules",
     "set_log_callback",
     "set_log_level",

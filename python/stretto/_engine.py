@@ -142,6 +142,15 @@ class Engine:
         return json.loads(report) if as_dict else report
 
     @overload
+    def quantization_report(self, *, as_dict: Literal[False] = False) -> str: ...
+    @overload
+    def quantization_report(self, *, as_dict: Literal[True]) -> dict[str, Any]: ...
+    def quantization_report(self, *, as_dict: bool = False) -> Any:
+        """For an engine from `stretto.quantize`: the error of each layer and each output, against float32."""
+        report = _native.quantization_report(self._native, as_dict)
+        return json.loads(report) if as_dict else report
+
+    @overload
     def profile(self, inputs: Inputs, runs: int = 10, *, as_dict: Literal[False] = False) -> str: ...
     @overload
     def profile(self, inputs: Inputs, runs: int = 10, *, as_dict: Literal[True]) -> dict[str, Any]: ...

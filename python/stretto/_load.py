@@ -42,6 +42,8 @@ def load(
     params: str | os.PathLike[str] | bytes | bytearray | memoryview | None = None,
     lod_outputs: bool = False,
     keep_f32: Iterable[str] | None = None,
+    ranges: str | os.PathLike[str] | None = None,
+    weights: Literal["int8", "int4"] | None = None,
 ) -> Engine:
     """Opens a model; its content tells the format.
 
@@ -66,6 +68,8 @@ def load(
         lod_outputs: Whether each output that has a LoD in Paddle gains an output "NAME.lod" of offsets.
         keep_f32: Layers that stay in float32, by name ("*" stands for any text) or by kind of operator. One that
             matches nothing is an error, unless it has "?" at its end.
+        ranges: A file that `quantize` has saved, or a calibration cache of TensorRT's, by which layers run in int8.
+        weights: Rounds the weights of matrix products and tables alone, which needs no data.
 
     Raises:
         InvalidModelError: The file is missing, damaged or not a model.
@@ -94,6 +98,7 @@ def load(
     for name, value, expected in (
         ("precision", precision, "a str"),
         ("plan_cache_capacity", plan_cache_capacity, "a count of plans"),
+        ("weights", weights, "a str"),
         ("signature", signature, "a str"),
         ("workspace_limit", workspace_limit, "a count of bytes"),
     ):
@@ -101,6 +106,10 @@ def load(
             assign(name, value, expected)
     if dump_directory is not None:
         options.set_dump_directory(os.fsencode(dump_directory))
+    if ranges is not None:
+        if not isinstance(ranges, str | os.PathLike):
+            raise InvalidArgumentError(f"ranges must be the path of a file, not {type(ranges).__name__}")
+        options.set_ranges(os.fsencode(ranges))
     if params is not None:
         _set_params(options, params)
 

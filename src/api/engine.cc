@@ -23,6 +23,7 @@ EngineOptions completed(EngineOptions options) {
   }
   if (options.plan_cache_capacity == 0) throw invalid_argument("the plan cache's capacity must be at least 1");
   options.optimize.precision = graph_precision(options.backend);
+  options.optimize.quantization.required = options.precision_given && options.backend.precision == "int8";
   return options;
 }
 
@@ -49,10 +50,16 @@ std::string fusion_key(const EngineOptions& options) {
 }
 
 Engine::Engine(const Blob& content, const std::string& path, EngineOptions options)
+    : Engine(std::move(options), [&](const ImportOptions& import) { return open_model(content, path, import); }) {}
+
+Engine::Engine(const Engine& source, EngineOptions options)
+    : Engine(std::move(options), [&](const ImportOptions&) { return source.model_; }) {}
+
+Engine::Engine(EngineOptions options, const std::function<std::shared_ptr<const Model>(const ImportOptions&)>& open)
     : options_(completed(std::move(options))),
       threads_(options_.threads > 0 ? options_.threads : available_cores()),
       device_(make_backends(options_.backend).front()->device()),
-      model_(open_model(content, path, options_.import)),
+      model_(open(options_.import)),
       variables_(aligned(model_->variables())),
       arguments_(inputs()) {
   if (saved() != nullptr) options_ = with_settings(std::move(options_), saved()->settings());
@@ -83,7 +90,7 @@ Graph Engine::imported_graph(const std::vector<Type>& types,
 
 engine_file::Fused Engine::fused_graph(const std::vector<Type>& types,
                                        const std::shared_ptr<Specialization>& specialization) const {
-  if (saved() != nullptr && options_.optimize.dump_directory.empty()) {
+  if (saved() != nullptr && options_.optimize.dump_directory.empty() && !options_.optimize.quantization.is_active()) {
     std::optional<engine_file::Fused> stored = saved()->fused(fusion_key(options_), types, *specialization);
     log(LogLevel::kInfo, "the engine file has {} fused graph for {}", stored ? "the" : "no", fusion_key(options_));
     if (stored) return std::move(*stored);
@@ -176,6 +183,7 @@ void Engine::warn(std::string warning) const {
 }
 
 void Engine::collect_warnings(const Variant& variant) const {
+  for (const std::string& warning : variant.warnings) warn(warning);
   for (const std::shared_ptr<Backend>& backend : variant.backends) {
     for (std::string& warning : backend->warnings()) warn(std::move(warning));
   }

@@ -13,6 +13,10 @@
 
 namespace stretto {
 
+namespace quantization {
+struct Report;
+}  // namespace quantization
+
 struct EngineOptions {
   BackendChoice backend;
   /// Otherwise an engine file's own precision replaces the default.
@@ -25,6 +29,8 @@ struct EngineOptions {
   std::map<std::string, Ints, std::less<>> typical_shapes;
   ImportOptions import;
   OptimizeOptions optimize;
+  /// Of the calibration that these options have come from, if any.
+  std::shared_ptr<const quantization::Report> quantization_report;
 };
 
 /// Differs wherever the passes might make another graph of the same model.
@@ -42,6 +48,8 @@ class Engine {
  public:
   /// `path` is empty for a model in memory.
   Engine(const Blob& content, const std::string& path, EngineOptions options);
+  /// The same model under other options. Those of its import must be the same.
+  Engine(const Engine& source, EngineOptions options);
 
   const std::vector<Port>& inputs() const { return model_->inputs(); }
   /// What the file leaves open is as in `variant()`, once there is one.
@@ -79,6 +87,8 @@ class Engine {
   void save(const std::string& path) const;
 
  private:
+  Engine(EngineOptions options, const std::function<std::shared_ptr<const Model>(const ImportOptions&)>& open);
+
   std::shared_ptr<Specialization> specialize(const std::vector<Type>& types, std::span<const Tensor> example) const;
   Graph imported_graph(const std::vector<Type>& types, const std::shared_ptr<Specialization>& specialization) const;
   engine_file::Fused fused_graph(const std::vector<Type>& types,

@@ -3,6 +3,7 @@
 
 #include "api/engine.h"
 #include "api/inputs.h"
+#include "api/quantization/ranges_file.h"
 #include "base/log.h"
 
 namespace stretto {
@@ -24,6 +25,11 @@ std::vector<Port> settled(std::vector<Port> ports, const std::vector<engine_file
   return ports;
 }
 
+OptimizeOptions without_dumps(OptimizeOptions passes) {
+  passes.dump_directory.clear();
+  return passes;
+}
+
 }  // namespace
 
 engine_file::Build Engine::build_to_save(const Request& request, const Assumptions& assumed) const {
@@ -33,11 +39,10 @@ engine_file::Build Engine::build_to_save(const Request& request, const Assumptio
     example.push_back(value != assumed.inputs.end() ? value->second
                                                     : Tensor::zeros(request.types[i].dtype, request.example_shapes[i]));
   }
-  OptimizeOptions passes = options_.optimize;
-  passes.dump_directory.clear();
-
+  const OptimizeOptions passes = without_dumps(options_.optimize);
   const std::shared_ptr<Specialization> specialization = specialize(request.types, example);
   Graph portable = imported_graph(request.types, specialization);
+  quantize_portably(portable, passes);
   return {std::move(portable), std::move(specialization->assumptions),
           fuse(imported_graph(request.types, specialize(request.types, example)), passes)};
 }
@@ -55,6 +60,7 @@ void Engine::save(const std::string& path) const {
   engine_file::Contents contents{.outputs = model_->outputs(), .variables = variables_, .metadata = metadata()};
   contents.settings = {options_.backend.precision, options_.optimize.keep_f32.entries,
                        saved() != nullptr ? saved()->settings().ranges : ""};
+  if (const auto& recipe = options_.optimize.quantization.recipe) contents.settings.ranges = to_text(*recipe);
   contents.fused_for = fusion_key(options_);
   for (const auto& variant : variants) contents.builds.push_back(build_to_save(variant->request, variant->assumptions));
 
@@ -64,6 +70,7 @@ void Engine::save(const std::string& path) const {
     try {
       const auto specialization = std::make_shared<Specialization>();
       Graph portable = imported_graph(separate, specialization);
+      quantize_portably(portable, without_dumps(options_.optimize));
       contents.builds.push_back({std::move(portable), std::move(specialization->assumptions)});
     } catch (const std::runtime_error& error) {
       log(LogLevel::kInfo, "the engine file will need sizes of one name to be equal: {}", error.what());

@@ -16,10 +16,11 @@ engine_file::Fused fuse(Graph graph, const OptimizeOptions& passes, const LayerS
       missing.entries.push_back(entry);  // A kind such as "attention" may only come of a fusion.
     }
   }
-  RewriteCounts rewrites = optimize(graph, passes);
+  std::vector<std::string> warnings;
+  RewriteCounts rewrites = optimize(graph, passes, &warnings);
   missing.check_against(graph);
   for (const auto& [rule, count] : rewrites) log(LogLevel::kDebug, "{} applied {}", rule, plural(count, "time"));
-  return {std::move(graph), std::move(rewrites)};
+  return {std::move(graph), std::move(rewrites), std::move(warnings)};
 }
 
 Variant::Variant(Request asked, engine_file::Fused optimized, Assumptions assumed, const ProgramOptions& runtime)
@@ -28,6 +29,7 @@ Variant::Variant(Request asked, engine_file::Fused optimized, Assumptions assume
       graph(std::move(optimized.graph)),
       assumptions(std::move(assumed)),
       rewrites(std::move(optimized.rewrites)),
+      warnings(std::move(optimized.warnings)),
       program(graph, runtime) {}
 
 std::optional<Bindings> Variant::accept(std::span<const Tensor* const> arguments, CallersStream stream) const {

@@ -35,6 +35,7 @@ struct Variant {
   Graph graph;
   Assumptions assumptions;
   RewriteCounts rewrites;
+  std::vector<std::string> warnings;
   Program program;
 };
 

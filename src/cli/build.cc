@@ -6,20 +6,25 @@
 
 namespace stretto::cli {
 
-void build(const CommonArguments& common, const BuildArguments& arguments) {
-  const Engine engine = Engine::load(common.model, common.options);
-  if (!arguments.examples.files.empty()) engine.run(to_inputs(read_feeds(arguments.examples, engine.inputs())));
-  print_warnings(engine);
-
-  const std::string& path = arguments.output_file;
+Json save_engine(const Engine& engine, const std::string& path) {
   try {
     engine.save(path);
   } catch (const Error& error) {
     fail("{}", error.what());  // A file that cannot be written is a failure, not a wrong call.
   }
-  const uintmax_t bytes = std::filesystem::file_size(path);
-  if (common.json) return print_json({{"file", path}, {"bytes", bytes}});
-  fmt::print("wrote {}, {:.2f} MB\n", printable(path), static_cast<double>(bytes) / 1e6);
+  return {{"file", path}, {"bytes", std::filesystem::file_size(path)}};
+}
+
+void print_saved(const Json& saved) {
+  fmt::print("wrote {}, {:.2f} MB\n", printable(saved["file"].get<std::string>()), saved["bytes"].get<double>() / 1e6);
+}
+
+void build(const CommonArguments& common, const BuildArguments& arguments) {
+  const Engine engine = Engine::load(common.model, common.options);
+  if (!arguments.examples.files.empty()) engine.run(to_inputs(read_feeds(arguments.examples, engine.inputs())));
+  print_warnings(engine);
+  const Json saved = save_engine(engine, arguments.output_file);
+  common.json ? print_json(saved) : print_saved(saved);
 }
 
 }  // namespace stretto::cli

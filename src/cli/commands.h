@@ -42,6 +42,10 @@ void build(const CommonArguments& common, const BuildArguments& arguments);
 void list_devices(bool json);
 void list_rules(bool json);
 
+// Writes an engine file, and describes it for a report.
+Json save_engine(const Engine& engine, const std::string& path);
+void print_saved(const Json& saved);
+
 class Stopwatch {
  public:
   double milliseconds() const { return std::chrono::duration<double, std::milli>(Clock::now() - start_).count(); }

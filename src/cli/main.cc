@@ -5,6 +5,7 @@
 
 #include "cli/commands.h"
 #include "cli/failure.h"
+#include "cli/quantize.h"
 
 namespace stretto::cli {
 namespace {
@@ -17,6 +18,7 @@ constexpr const char* kExamples = R"(Examples:
   stretto run model.onnx x=input.npy -o outputs.npz
   stretto bench model.onnx --threads 1
   stretto build model.onnx -o model.stretto
+  stretto quantize model.onnx --data samples/ -o int8.stretto
 
 `stretto COMMAND --help` tells more. The exit status is 0, or 1 for a failure, or 2 for a wrong call.)";
 
@@ -42,6 +44,12 @@ constexpr const char* kBuildExamples = R"(Examples:
   stretto build traced.pt example.npz -o traced.stretto
 
 FILE gives inputs to run once, for a model whose graph depends on them.)";
+
+constexpr const char* kQuantizeExamples = R"(Examples:
+  stretto quantize resnet.onnx --data photos/ --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225 -o resnet.stretto
+  stretto quantize bert.onnx --data batches/ --max-error 0.05 --save-ranges bert.json -o bert.stretto
+  stretto quantize yolo.onnx --ranges tensorrt.cache -o yolo.stretto
+  stretto quantize gpt2.onnx --weights int4 -o gpt2.stretto)";
 
 // NAME=1x3x224x224, where "?" leaves a size free.
 void add_shape(std::string_view option, const std::string& argument, std::map<std::string, Shape>& shapes) {
@@ -108,6 +116,8 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
       ->option_text("NAME");
   command.add_option("--precision", options.precision, "The type to compute in (default: f32)")->option_text("NAME");
   add_list(command, "--keep-f32", options.keep_f32, "LAYER", "Keep a layer, or a kind of operator, in f32");
+  add_path(command, "--ranges", options.ranges, "FILE", "Run in int8 by saved ranges, or by a cache of TensorRT's");
+  command.add_option("--weights", options.weights, "Round the weights alone")->option_text("int8|int4");
   command.add_option("--threads", options.threads, "Threads to use (default: the cores this process may use)")
       ->option_text("N");
   add_shapes(command, "--shape", options.shapes, "NAME=1x3x?x?", "Fix an input's sizes; ? leaves one free");
@@ -125,10 +135,7 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
   return command;
 }
 
-void add_inputs(CLI::App& command, InputArguments& inputs) {
-  command.add_option("FILE", inputs.files, "An input, as FILE or NAME=FILE: .npy, .npz, ONNX .pb, PNG or JPEG")
-      ->option_text("...");
-  PictureOptions& picture = inputs.picture;
+void add_picture_options(CLI::App& command, PictureOptions& picture) {
   command.option_defaults()->group("Pictures (stretched to the input's size; each element is (pixel - mean) / std)");
   add_list(command, "--mean", picture.mean, "M[,M,M]", "In the model's channel order (default: 0)")->delimiter(',');
   add_list(command, "--std", picture.deviation, "S[,S,S]", "In the model's channel order (default: 1)")->delimiter(',');
@@ -139,6 +146,12 @@ void add_inputs(CLI::App& command, InputArguments& inputs) {
       ->option_text("1|255");
   command.add_flag("--bgr", picture.bgr, "Put blue first");
   command.option_defaults()->group("Options");
+}
+
+void add_inputs(CLI::App& command, InputArguments& inputs) {
+  command.add_option("FILE", inputs.files, "An input, as FILE or NAME=FILE: .npy, .npz, ONNX .pb, PNG or JPEG")
+      ->option_text("...");
+  add_picture_options(command, inputs.picture);
 }
 
 const CLI::Range& at_least_one() {
@@ -177,6 +190,21 @@ void add_build_options(CLI::App& command, BuildArguments& arguments) {
       ->option_text("X.stretto");
 }
 
+void add_quantize_options(CLI::App& command, QuantizeArguments& arguments) {
+  Calibration& calibration = arguments.calibration;
+  const auto add_number = [&](const std::string& name, std::optional<double>& number, const std::string& help) {
+    command.add_option_function<double>(name, [&number](double given) { number = given; }, help)->option_text("X");
+  };
+  add_path(command, "--data", arguments.data, "DIR", "Typical inputs: each .npy, .npz, .pb, PNG or JPEG is a batch");
+  command.add_option("-o,--output", arguments.output_file, "The engine file to write")->option_text("X.stretto");
+  command.add_option("--method", calibration.method, "minmax (default), percentile or entropy")->option_text("NAME");
+  add_number("--percentile", calibration.percentile, "For that method (default: 99.99)");
+  add_number("--max-error", calibration.max_error, "Keep the worst layers in float until the error is at most this");
+  add_path(command, "--save-ranges", calibration.save_ranges, "FILE", "Write the ranges, for --ranges");
+  command.add_flag("-q,--quiet", arguments.quiet, "Show no progress");
+  add_picture_options(command, arguments.picture);
+}
+
 CLI::App& add_listing(CLI::App& app, const std::string& name, const std::string& purpose, CommonArguments& common) {
   CLI::App& command = *app.add_subcommand(name, purpose);
   command.add_flag("--json", common.json, "Report as JSON");
@@ -188,6 +216,7 @@ void dispatch(int argc, char** argv) {
   RunArguments run_arguments;
   BenchArguments bench_arguments;
   BuildArguments build_arguments;
+  QuantizeArguments quantize_arguments;
 
   CLI::App app("Stretto runs trained neural networks.", "stretto");
   app.footer(kExamples)->require_subcommand(0, 1);
@@ -196,11 +225,14 @@ void dispatch(int argc, char** argv) {
   auto& inspect_command = add_command(app, "inspect", "Describe a model and how it will run", kInspectExamples, common);
   auto& bench_command = add_command(app, "bench", "Measure a model's latency", kBenchExamples, common);
   auto& build_command = add_command(app, "build", "Save a model as an engine file", kBuildExamples, common);
+  auto& quantize_command =
+      add_command(app, "quantize", "Calibrate a model for int8, and save it", kQuantizeExamples, common);
   auto& devices_command = add_listing(app, "devices", "List the back ends and devices that are usable here", common);
   auto& rules_command = *add_listing(app, "rules", "List the passes' rewrite rules, in order", common).alias("passes");
   add_run_options(run_command, run_arguments);
   add_bench_options(bench_command, bench_arguments);
   add_build_options(build_command, build_arguments);
+  add_quantize_options(quantize_command, quantize_arguments);
 
   try {
     app.parse(argc, argv);
@@ -216,9 +248,10 @@ void dispatch(int argc, char** argv) {
   if (inspect_command) return inspect(common);
   if (bench_command) return bench(common, bench_arguments);
   if (build_command) return build(common, build_arguments);
+  if (quantize_command) return quantize(common, quantize_arguments);
   if (devices_command) return list_devices(common.json);
   if (rules_command) return list_rules(common.json);
-  fail_usage("expected a command: run, inspect, bench, build, devices or rules\nSee `stretto --help`.");
+  fail_usage("expected a command: run, inspect, bench, build, quantize, devices or rules\nSee `stretto --help`.");
 }
 
 int report(std::string_view message, int status) {

@@ -12,12 +12,11 @@ import transformers
 from torch import nn
 
 import stretto
+from bench.decoder import REPOSITORY, decode_greedily, decoder_file
 from bench.export import randomise_offsets
 from bench.suite import exported_path, relative_error
 
 TOLERANCE = 1e-4
-GPT2 = "openai-community/gpt2"
-GPT2_CACHE = [f"{kind}_{layer}" for layer in range(12) for kind in ("key", "value")]
 
 
 def load_both(name: str, build: Callable[[], nn.Module], inputs: dict, outputs: list[str]):
@@ -55,47 +54,15 @@ def picture(seed: int, height: int, width: int) -> np.ndarray:
     return nn.functional.interpolate(coarse, (height, width), mode="bilinear").numpy()
 
 
-class CachedDecoder(nn.Module):
-    """GPT-2 with its cache as plain inputs and outputs."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.model = transformers.GPT2LMHeadModel.from_pretrained(GPT2, attn_implementation="eager")
-
-    def forward(self, tokens, mask, *past):
-        cache = transformers.DynamicCache()
-        for layer, (key, value) in enumerate(zip(past[::2], past[1::2], strict=True)):
-            cache.update(key, value, layer)
-        positions = mask.cumsum(1)[:, past[0].shape[2] :] - 1
-        result = self.model(tokens, past_key_values=cache, attention_mask=mask, position_ids=positions)
-        return result.logits, *(part for layer in cache.layers for part in (layer.keys, layer.values))
-
-
-def decode_greedily(run, prompt: list[int], count: int) -> list[int]:
-    tokens, fresh = list(prompt), prompt
-    cache = [np.zeros((1, 12, 0, 64), np.float32)] * len(GPT2_CACHE)
-    for _ in range(count):
-        feeds = {"tokens": np.int64([fresh]), "mask": np.ones((1, len(tokens)), np.int64)}
-        logits, *cache = run(feeds | dict(zip(GPT2_CACHE, cache, strict=True)))
-        fresh = [int(logits[0, -1].argmax())]
-        tokens += fresh
-    return tokens[len(prompt) :]
-
-
 @pytest.fixture(scope="module")
 def gpt2():
-    inputs = {
-        "tokens": (torch.ones(2, 3, dtype=torch.int64), {0: "batch", 1: "fresh"}),
-        "mask": (torch.ones(2, 8, dtype=torch.int64), {0: "batch", 1: "total"}),
-    }
-    inputs |= {name: (torch.zeros(2, 12, 5, 64), {0: "batch", 2: "past"}) for name in GPT2_CACHE}
-    return load_both("gpt2_cached", CachedDecoder, inputs, ["logits", *(f"next_{name}" for name in GPT2_CACHE)])
+    return stretto.load(decoder_file()), onnxruntime.InferenceSession(decoder_file())
 
 
 @pytest.mark.parametrize("text", ["The capital of France is", "In a village at the foot of the mountains there lived"])
 def test_gpt2_decodes_the_same_tokens_from_its_cache(gpt2, text):
     engine, session = gpt2
-    prompt = transformers.AutoTokenizer.from_pretrained(GPT2).encode(text)
+    prompt = transformers.AutoTokenizer.from_pretrained(REPOSITORY).encode(text)
     ours = decode_greedily(lambda feeds: run_and_compare(engine, session, feeds), prompt, 20)
     assert ours == decode_greedily(lambda feeds: session.run(None, feeds), prompt, 20)
     assert len(set(ours)) > 5

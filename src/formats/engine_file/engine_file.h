@@ -16,6 +16,7 @@ struct Settings {
 struct Fused {
   Graph graph;
   std::map<std::string, int64_t> rewrites;
+  std::vector<std::string> warnings;  ///< Of the passes. A file does not keep them.
 };
 
 /// The model, built for some kind of inputs.

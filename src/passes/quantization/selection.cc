@@ -37,12 +37,6 @@ bool is_layer(const Node& node) {
   return gather->axis == 0 && weights->count() >= kMinTableElements && weights->shape()[1] >= kMinTableRow;
 }
 
-/// It has so little arithmetic that converting its input and its result would take longer than it saves.
-bool is_depthwise(const Layer& layer) {
-  const auto* conv = layer.node->as<op::Conv>();
-  return conv != nullptr && conv->groups > 1 && layer.weights()->size(1) == 1;
-}
-
 /// It only picks elements, so its result keeps the range of its input.
 bool keeps_range(const Node& node) {
   const auto* pool = node.as<op::Pool>();
@@ -203,7 +197,8 @@ class Selector {
 
   void settle_layer(Layer& layer) {
     if (layer.mode != Mode::kInt8) return;
-    if (is_depthwise(layer) && !offered_.contains(layer.data()) && !writes_integers(*layer.node)) {
+    // Converting its input and its result would take longer than its little arithmetic saves.
+    if (layer.is_depthwise() && !offered_.contains(layer.data()) && !writes_integers(*layer.node)) {
       layer.mode = Mode::kNoGain;
       return;
     }
@@ -234,6 +229,11 @@ class Selector {
 };
 
 }  // namespace
+
+bool Layer::is_depthwise() const {
+  const auto* conv = node->as<op::Conv>();
+  return conv != nullptr && conv->groups > 1 && weights()->size(1) == 1;
+}
 
 Selection select_nodes(Graph& graph, const Options& options, const LayerSet& keep_f32) {
   return Selector(graph, options, keep_f32).run();

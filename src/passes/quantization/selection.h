@@ -21,6 +21,7 @@ struct Layer : Place {
   Mode mode;
 
   bool is_table() const { return node->as<op::Gather>() != nullptr; }
+  bool is_depthwise() const;
   Value* data() const { return is_table() ? node->input(1) : node->input(kData); }
   Value* weights() const { return is_table() ? node->input(0) : node->input(kWeights); }
 };

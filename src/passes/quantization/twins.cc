@@ -19,6 +19,10 @@ int64_t groups_of(const Layer& layer) {
   return conv != nullptr ? conv->groups : 1;
 }
 
+bool needs_headroom(const Layer& layer) {
+  return (layer.mode == Mode::kInt8 || layer.mode == Mode::kPerToken) && !layer.is_depthwise();
+}
+
 WeightMatrix matrix_of(const Layer& layer) { return {*layer.weights()->constant(), is_transposed(layer)}; }
 
 /// A list of the recipe that has a number for each of the layer's input channels, or is empty.
@@ -129,7 +133,8 @@ Value* Twins::of_product(Builder& b, const Layer& layer) {
     if (!smoothing.empty()) matrix.scale_columns(smoothing);
   }
 
-  RoundedWeights weights = layer.mode == Mode::kInt4Weights ? round_to_int4(matrix) : round_to_int8(matrix);
+  RoundedWeights weights =
+      layer.mode == Mode::kInt4Weights ? round_to_int4(matrix) : round_to_int8(matrix, needs_headroom(layer));
   inputs[kBias] = corrected_bias(b, layer, matrix, weights, smoothing);
   Ints shape{matrix.rows(), matrix.columns()};
   if (auto* matmul = std::get_if<op::MatMul>(&op)) {
@@ -145,7 +150,7 @@ Value* Twins::of_product(Builder& b, const Layer& layer) {
 Coded Twins::constants_for(Builder& b, const Layer& layer, const RoundedWeights& weights, bool smoothed) {
   const auto make = [&] { return Coded{b.constant(weights.steps), b.constant(weights.scales)}; };
   if (smoothed) return make();
-  Coded& shared = constants_[{layer.weights(), is_transposed(layer), weights.steps.shape()}];
+  Coded& shared = constants_[{layer.weights(), is_transposed(layer), layer.mode}];
   if (shared.values == nullptr) shared = make();
   return shared;
 }

@@ -37,7 +37,7 @@ class Twins {
 
   const Selection& selection_;
   std::unordered_map<const Value*, Tokens> tokens_;
-  std::map<std::tuple<const Value*, bool, Ints>, Coded> constants_;
+  std::map<std::tuple<const Value*, bool, Mode>, Coded> constants_;
 };
 
 }  // namespace stretto::quantization

@@ -11,6 +11,9 @@ namespace {
 
 // A square of this side, and its transpose, stay in the first cache.
 constexpr int64_t kTile = 32;
+// Without VNNI, x86's fast byte kernel adds four products in 16 bits, and needs extra steps for any run of weights that
+// could overflow those. Such runs are rare while a row's RMS is at most this many steps, which still gives 37 dB.
+constexpr float kMaxRmsSteps = 21;
 // A channel that calibration found idle may not always be, so no factor is further than this from the median.
 constexpr float kMaxSmoothing = 16;
 
@@ -31,6 +34,12 @@ float extreme(std::span<const float> values) {
   float found = 0;
   for (const float x : values) found = std::abs(x) > std::abs(found) ? x : found;
   return found;
+}
+
+float root_mean_square(std::span<const float> values) {
+  double squares = 0;
+  for (const double x : values) squares += x * x;
+  return static_cast<float>(std::sqrt(squares / static_cast<double>(values.size())));
 }
 
 /// Stores the nearest steps, and returns the scale. One too small to divide by becomes 1, which leaves only zeros.
@@ -85,11 +94,13 @@ void WeightMatrix::scale_columns(std::span<const float> factors) {
   }
 }
 
-RoundedWeights round_to_int8(const WeightMatrix& weights) {
+RoundedWeights round_to_int8(const WeightMatrix& weights, bool headroom) {
   RoundedWeights rounded{{DType::kI8, {weights.rows(), weights.columns()}}, {DType::kF32, {weights.rows(), 1}}};
   for (int64_t i = 0; i < weights.rows(); ++i) {
     int8_t* steps = elements<int8_t>(rounded.steps) + (i * weights.columns());
-    elements<float>(rounded.scales)[i] = round_run(weights.row(i), std::abs(extreme(weights.row(i))) / 127, 127, steps);
+    const std::span<const float> row = weights.row(i);
+    const float scale = std::max(std::abs(extreme(row)) / 127, headroom ? root_mean_square(row) / kMaxRmsSteps : 0);
+    elements<float>(rounded.scales)[i] = round_run(row, scale, 127, steps);
   }
   return rounded;
 }

@@ -33,8 +33,9 @@ struct RoundedWeights {
   Tensor scales;  ///< float32, with size 1 along the last axis
 };
 
-/// To [rows, columns] from -127 to 127.
-RoundedWeights round_to_int8(const WeightMatrix& weights);
+/// To [rows, columns] from -127 to 127. With `headroom`, for weights that meet 8-bit inputs, a row without outliers
+/// uses only a part of that.
+RoundedWeights round_to_int8(const WeightMatrix& weights, bool headroom = false);
 
 /// How many 4-bit weights share a scale, which adds one bit to each.
 inline constexpr int64_t kInt4Block = 32;
