@@ -92,7 +92,9 @@ def run_format_races(framework: str, python: Path, arguments: argparse.Namespace
 
 def run_precision_races(arguments: argparse.Namespace) -> list[precision.PrecisionRace]:
     races = []
-    for workload in suite_workloads([name for name in arguments.models if name in precision.MODELS], arguments.exporter):
+    for workload in suite_workloads(
+        [name for name in arguments.models if name in precision.MODELS], arguments.exporter
+    ):
         print(f"quantising and timing {workload.name}", file=sys.stderr)
         contenders = precision.model_contenders(workload, arguments.peers)
         races += [isolated(precision.race_model, workload, contenders, n, arguments.rounds) for n in arguments.threads]

@@ -86,7 +86,10 @@ def race_post_processing(threads: int, rounds: int) -> Iterator[Race]:
     for name, case in POST_PROCESSING.items():
         with tempfile.TemporaryDirectory() as folder:
             program = case.save(Path(folder))
-            runners = {"stretto": open_in_stretto(program, threads), "unfused": open_in_stretto(program, threads, RULES)}
+            runners = {
+                "stretto": open_in_stretto(program, threads),
+                "unfused": open_in_stretto(program, threads, RULES),
+            }
             yield race(name, runners, case.feeds(), runners["unfused"], threads, rounds)
 
 

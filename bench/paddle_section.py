@@ -39,7 +39,10 @@ def print_table(races: Sequence[Race], last_column: str, digits: int) -> None:
 def run_paddle_section(pythons: Sequence[Path], thread_counts: Sequence[int], rounds: int) -> list[Race]:
     """Prints its tables. There is an interpreter for each version of Paddle."""
     detectors = [
-        race for threads in thread_counts for python in pythons for race in measure(python, "detectors", threads, rounds)
+        race
+        for threads in thread_counts
+        for python in pythons
+        for race in measure(python, "detectors", threads, rounds)
     ]
     print_table(detectors, "vs faster paddle", 2)
     post_processing = measure(pythons[0], "post-processing", 1, rounds)

@@ -37,7 +37,9 @@ class PrecisionRace:
 
     def speedup(self, own: str, rival: str) -> float | None:
         """The least time of the entries whose labels start with `rival`, over that of `own`."""
-        times = [entry.median_ms for label, entry in self.entries.items() if label.startswith(rival) and entry.median_ms]
+        times = [
+            entry.median_ms for label, entry in self.entries.items() if label.startswith(rival) and entry.median_ms
+        ]
         own_time = self.entries[own].median_ms if own in self.entries else None
         return min(times) / own_time if times and own_time else None
 
@@ -62,7 +64,11 @@ def rms_error(actual: Array, expected: Array) -> float:
 
 
 def race_forms(
-    workload: Workload, contenders: Contenders, threads: int, rounds: int, timed: Callable[[Runner], Callable[[], object]]
+    workload: Workload,
+    contenders: Contenders,
+    threads: int,
+    rounds: int,
+    timed: Callable[[Runner], Callable[[], object]],
 ) -> PrecisionRace:
     """Checks each contender's first output, and then times the call that `timed` makes of it."""
     expected = ENGINES[REFERENCE](workload, threads)()(workload.feeds)[0]

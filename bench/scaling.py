@@ -46,7 +46,10 @@ def measure_growth(name: str, path: Path, small: Feeds, large: Feeds, rounds: in
         calls.append(partial(engine.run, feeds))
     take_turns(list(zip(entries, calls, strict=True)), rounds)
     ratios = [b / a for a, b in zip(entries[0].round_medians_ms, entries[1].round_medians_ms, strict=True)]
-    return [Figure(f"{name}: time", statistics.median(ratios), "x"), Figure(f"{name}: arena", arenas[1] / arenas[0], "x")]
+    return [
+        Figure(f"{name}: time", statistics.median(ratios), "x"),
+        Figure(f"{name}: arena", arenas[1] / arenas[0], "x"),
+    ]
 
 
 def measure_callers(name: str, path: Path, feeds: Feeds, rounds: int) -> list[Figure]:
@@ -83,7 +86,9 @@ def measure_call_cost(program: Path, rounds: int) -> list[Figure]:
             calls[engine]()
 
     turns = [{engine: time_round(partial(repeat, engine)) for engine in calls} for _ in range(rounds)]
-    microseconds = {engine: 1000 * statistics.median(turn[engine] for turn in turns) / CALLS_AT_A_TIME for engine in calls}
+    microseconds = {
+        engine: 1000 * statistics.median(turn[engine] for turn in turns) / CALLS_AT_A_TIME for engine in calls
+    }
     return [
         Figure("one operator from C", nanoseconds / 1000, " us"),
         *(Figure(f"one operator from Python, {engine}", value, " us") for engine, value in microseconds.items()),

@@ -3,8 +3,8 @@
 import statistics
 from collections.abc import Sequence
 
-from bench.formats import BASELINE, FormatRace
 from bench import precision
+from bench.formats import BASELINE, FormatRace
 from bench.race import Race
 from bench.varying_shapes import LengthCost, MemorySample
 

@@ -134,7 +134,13 @@ def test_quantised_attention_and_embeddings():
 
     tables = [octets(9, WIDTH), octets(LENGTH, WIDTH), octets(2, WIDTH), octets(WIDTH), octets(WIDTH)]
     grids = [*np.float32([0.01, 0.02, 0.03, 0.01, 0.02]), *np.uint8([100, 110, 120, 130, 140])]
-    inputs = [integers(9, BATCH, LENGTH), integers(2, BATCH, LENGTH), *tables, np.ones((BATCH, LENGTH), np.int32), *grids]
+    inputs = [
+        integers(9, BATCH, LENGTH),
+        integers(2, BATCH, LENGTH),
+        *tables,
+        np.ones((BATCH, LENGTH), np.int32),
+        *grids,
+    ]
     compare("QEmbedLayerNormalization", inputs, ["y", "n"], domain=MICROSOFT, fixed=[*range(2, 7), *range(8, 18)])
 
 

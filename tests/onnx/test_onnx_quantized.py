@@ -3,9 +3,9 @@
 import numpy as np
 import onnx
 import pytest
-from graphs import check, load, parse
 
 import stretto
+from graphs import check, load, parse
 
 random = np.random.default_rng(0)
 X_SCALE, X_ZERO, Y_SCALE, Y_ZERO = np.float32(0.02), np.uint8(121), np.float32(0.05), np.uint8(99)
@@ -110,6 +110,8 @@ def test_int4_weights_in_blocks():
 
 
 def test_quantising_to_int4_is_refused():
-    graph = "(float[2] x) => (float[2] y) { q = QuantizeLinear<axis = 0>(x, s, z) y = DequantizeLinear<axis = 0>(q, s, z) }"
+    graph = (
+        "(float[2] x) => (float[2] y) { q = QuantizeLinear<axis = 0>(x, s, z) y = DequantizeLinear<axis = 0>(q, s, z) }"
+    )
     with pytest.raises(stretto.UnsupportedError, match="the element type int4"):
         load(with_int4(parse(graph, s=np.float32([1, 1])), "z", np.array([0, 0])))

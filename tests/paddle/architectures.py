@@ -5,7 +5,6 @@ from paddle import nn
 from paddle.base.layer_helper import LayerHelper
 from paddle.nn import functional
 from paddle.vision import ops
-
 from paddle_support import LEGACY
 
 

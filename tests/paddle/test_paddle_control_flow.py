@@ -3,9 +3,9 @@
 import numpy as np
 import paddle
 import pytest
+from paddle_support import LEGACY, assert_agrees, compare, export, needs_paddle_2, normal, operators
 
 import stretto
-from paddle_support import LEGACY, assert_agrees, compare, export, needs_paddle_2, normal, operators
 
 
 def number(i):

@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
+from paddle_support import LEGACY, assert_agrees, assert_same_detections, corpus
 
 import stretto
 from bench.paddle_inference import Predictor
 from bench.suite import relative_error
 from paddle_corpus import CASES, assert_finds_the_face
-from paddle_support import LEGACY, assert_agrees, assert_same_detections, corpus
 
 
 @pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.program.endswith(".json") != LEGACY])

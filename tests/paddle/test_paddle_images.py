@@ -5,7 +5,6 @@ import paddle
 import pytest
 from paddle.nn import functional
 from paddle.vision import ops
-
 from paddle_support import compare, legacy_op, needs_paddle_2, normal, options, parameter, uniform
 
 every_layout = pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
@@ -79,7 +78,10 @@ def test_pooling(layout, ceil_mode):
 
 def test_pooling_an_image_smaller_than_the_kernel():
     def model(x):
-        return [functional.max_pool2d(x, [3, 2]), [functional.avg_pool2d(x, [3, 2], exclusive=e) for e in (False, True)]]
+        return [
+            functional.max_pool2d(x, [3, 2]),
+            [functional.avg_pool2d(x, [3, 2], exclusive=e) for e in (False, True)],
+        ]
 
     compare(model, image("NCHW", height=2))
 

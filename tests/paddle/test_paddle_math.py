@@ -4,7 +4,6 @@ import numpy as np
 import paddle
 import pytest
 from paddle.nn import functional
-
 from paddle_support import (
     LEGACY,
     compare,

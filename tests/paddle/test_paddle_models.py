@@ -3,9 +3,6 @@
 import numpy as np
 import paddle
 import pytest
-
-import architectures
-import stretto
 from paddle_support import (
     assert_agrees,
     assert_same_detections,
@@ -17,6 +14,9 @@ from paddle_support import (
     predictor,
     uniform,
 )
+
+import architectures
+import stretto
 
 IMAGE = [None, 3, None, None]
 

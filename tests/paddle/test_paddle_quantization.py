@@ -4,9 +4,22 @@ import numpy as np
 import paddle
 import pytest
 from paddle.nn import functional
+from paddle_support import (
+    LEGACY,
+    assert_agrees,
+    compare,
+    export_static,
+    legacy_op,
+    needs_paddle_2,
+    needs_paddle_3,
+    normal,
+    operators,
+    options,
+    parameter,
+    uniform,
+)
 
 import stretto
-from paddle_support import LEGACY, assert_agrees, export_static, needs_paddle_3, compare, legacy_op, needs_paddle_2, normal, operators, options, parameter, uniform
 
 
 def linear(kind: str, x, scale: np.ndarray, axis: int = -1, bits: int = 8, rounding: int = 0, observes: bool = False):
@@ -16,7 +29,9 @@ def linear(kind: str, x, scale: np.ndarray, axis: int = -1, bits: int = 8, round
         return legacy_op(kind, {"X": x, "Scale": ranges, "ZeroPoint": zeros}, "Y", **attributes)
     limit = 2 ** (bits - 1)
     state = [parameter(np.float32([0])) for _ in range(2)]
-    return getattr(paddle._C_ops, kind)(x, ranges, zeros, *state, axis, bits, -limit, limit - 1, rounding, True, observes)[0]
+    return getattr(paddle._C_ops, kind)(
+        x, ranges, zeros, *state, axis, bits, -limit, limit - 1, rounding, True, observes
+    )[0]
 
 
 def round_trip(x, scale, **case):

@@ -3,7 +3,6 @@
 import numpy as np
 import paddle
 import pytest
-
 from paddle_support import (
     Ragged,
     compare,
@@ -60,7 +59,9 @@ def test_lstm_and_gru_on_a_lod():
 @pytest.mark.parametrize("lod", [LOD, [0, 0, 4, 4, 9, 9]])
 def test_sequence_pool(lod):
     kinds = ["average", "sum", "sqrt", "max", "first", "last"]
-    compare(lambda x: [paddle.static.nn.sequence_pool(x, kind, True, -2.0) for kind in kinds], Ragged(normal(9, 4), lod))
+    compare(
+        lambda x: [paddle.static.nn.sequence_pool(x, kind, True, -2.0) for kind in kinds], Ragged(normal(9, 4), lod)
+    )
 
 
 @needs_paddle_2

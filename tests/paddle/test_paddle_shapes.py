@@ -4,7 +4,6 @@ import numpy as np
 import paddle
 import pytest
 from paddle.nn import functional
-
 from paddle_support import compare, integers, legacy_op, needs_paddle_2, normal, options, parameter
 
 
@@ -132,7 +131,6 @@ def test_operators_of_paddle_1():
             legacy_op("reshape", {"X": x}, shape=[0, -1]),
             legacy_op("expand", {"X": x}, expand_times=[1, 2, 1, 3]),
             legacy_op("fill_constant_batch_size_like", {"Input": x}, **filled),
-            
             legacy_op("shuffle_channel", {"X": x}, group=2),
             legacy_op("lookup_table", {"Ids": ids, "W": parameter(normal(5, 3))}, padding_idx=2),
         ]

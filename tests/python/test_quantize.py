@@ -77,7 +77,9 @@ def test_methods(workspace):
     assert np.float32(chosen_range(data, workspace)).tolist() == [values.min(), values.max()]
     for percentile in (90, 99.9):
         limit = np.percentile(np.abs(values), percentile)
-        assert chosen_range(data, workspace, "percentile", percentile=percentile) == pytest.approx([-limit, limit], 0.01)
+        assert chosen_range(data, workspace, "percentile", percentile=percentile) == pytest.approx(
+            [-limit, limit], 0.01
+        )
     assert 3 < chosen_range(data, workspace, "entropy")[1] < 10
 
 
@@ -91,7 +93,9 @@ def test_data_is_streamed_with_progress():
             alive.append(weakref.ref(x := normal(index, 4, 32)))
             yield {"x": x}
 
-    report = stretto.quantize(IDENTITY, generate(), progress=lambda *e: events.append(e)).quantization_report(as_dict=True)
+    report = stretto.quantize(IDENTITY, generate(), progress=lambda *e: events.append(e)).quantization_report(
+        as_dict=True
+    )
     assert events[99:101] == [("reading batches", 100, 0), ("reading batches", 100, 100)]
     assert report["judged_batches"] < report["batches"] == 100
 
@@ -108,7 +112,10 @@ def test_a_callers_exception_ends_the_work(failure):
     def fail(*_):
         raise failure
 
-    for call in (lambda: quantize(IDENTITY, map(fail, [1])), lambda: stretto.quantize(IDENTITY, batches(4, 32), progress=fail)):
+    for call in (
+        lambda: quantize(IDENTITY, map(fail, [1])),
+        lambda: stretto.quantize(IDENTITY, batches(4, 32), progress=fail),
+    ):
         with pytest.raises(type(failure)) as caught:
             call()
         assert caught.value is failure

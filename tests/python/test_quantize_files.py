@@ -91,7 +91,11 @@ def test_a_layer_without_a_range_stays_float_and_says_so():
 def test_given_ranges_can_be_guarded():
     cache = tensorrt_cache({"x": 4, "hidden": 5, "lopsided": 4000})
     engine = stretto.quantize(LOPSIDED, batches(16, 32), ranges=cache, max_error=0.05, progress=False)
-    assert [layer["precision"] for layer in engine.quantization_report(as_dict=True)["layers"]] == ["int8", "int8", "float"]
+    assert [layer["precision"] for layer in engine.quantization_report(as_dict=True)["layers"]] == [
+        "int8",
+        "int8",
+        "float",
+    ]
 
 
 @pytest.mark.parametrize(

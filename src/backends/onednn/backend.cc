@@ -107,7 +107,8 @@ const Module& load_module() {
   try {
 #if defined(__x86_64__)
     // oneDNN assumes more than the baseline even as it loads, and has nothing to offer an older processor.
-    if (std::ranges::count(cpu::supported_isas(), cpu::Isa::kAvx2) == 0) throw unsupported("it needs a processor with AVX2");
+    if (std::ranges::count(cpu::supported_isas(), cpu::Isa::kAvx2) == 0)
+      throw unsupported("it needs a processor with AVX2");
 #endif
     return open_module<Module>("onednn", "stretto_onednn_module");
   } catch (const Error& error) {
