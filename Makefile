@@ -8,10 +8,14 @@ BENCH_ARGS ?=
 # An environment named here is used as it is. It must have the same Python version as $(PYTHON).
 FRAMEWORKS_VENV ?= $(BUILD)/frameworks-venv
 TENSORFLOW_VENV ?= $(BUILD)/tensorflow-venv
+PADDLE2_VENV ?= $(BUILD)/paddle2-venv
+PADDLE3_VENV ?= $(BUILD)/paddle3-venv
 
 VENV := $(BUILD)/venv
 FRAMEWORKS := $(if $(filter file,$(origin FRAMEWORKS_VENV)),$(FRAMEWORKS_VENV)/frameworks.installed)
 TENSORFLOW := $(if $(filter file,$(origin TENSORFLOW_VENV)),$(TENSORFLOW_VENV)/tensorflow.installed)
+PADDLE := $(if $(filter file,$(origin PADDLE2_VENV)),$(PADDLE2_VENV)/paddle2.installed) \
+          $(if $(filter file,$(origin PADDLE3_VENV)),$(PADDLE3_VENV)/paddle3.installed)
 WITH_PACKAGE := PYTHONPATH="$(abspath $(BUILD))/python"
 CTEST := ctest --parallel $(JOBS) --output-on-failure --no-tests=error --test-dir
 DEMO := examples/demo
@@ -27,8 +31,8 @@ emulate = ls $(BUILD)/tests/*_test | grep -v -e /cuda_test -e /nvrtc_test | \
 .DELETE_ON_ERROR:
 # apt and Ninja each run alone; JOBS sets the parallelism inside them.
 .NOTPARALLEL:
-.PHONY: help build onednn demo configure-all build-all test test-full test-frameworks test-tensorflow test-install \
-        test-sanitizers test-threads test-emulated test-aarch64 gpu-bundle bench lint format clean
+.PHONY: help build onednn demo configure-all build-all test test-full test-frameworks test-tensorflow test-paddle \
+        test-install test-sanitizers test-threads test-emulated test-aarch64 gpu-bundle bench lint format clean
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
@@ -56,13 +60,17 @@ test: gpu-bundle ## Run the C++ and Python tests, and the GPU bundle on OpenCL; 
 	$(WITH_PACKAGE) $(VENV)/bin/python -m pytest
 	PYTHON="$(abspath $(VENV))/bin/python" scripts/check-gpu-bundle.sh $(BUILD)/gpu-bundle
 
-test-full: test test-frameworks test-tensorflow test-install test-sanitizers test-threads test-emulated test-aarch64 ## Run every check
+test-full: test test-frameworks test-tensorflow test-paddle test-install test-sanitizers test-threads test-emulated test-aarch64 ## Run every check
 
 test-frameworks: build-all $(FRAMEWORKS) ## Compare with PyTorch and ONNX Runtime, live; downloads five models
 	$(WITH_PACKAGE) $(FRAMEWORKS_VENV)/bin/python -m pytest tests/frameworks
 
 test-tensorflow: build-all $(TENSORFLOW) ## Compare with TensorFlow and Keras, live
 	$(WITH_PACKAGE) $(TENSORFLOW_VENV)/bin/python -m pytest tests/tensorflow
+
+test-paddle: build-all $(PADDLE) ## Compare with Paddle 2 and Paddle 3, live
+	$(WITH_PACKAGE) $(PADDLE2_VENV)/bin/python -m pytest tests/paddle
+	$(WITH_PACKAGE) $(PADDLE3_VENV)/bin/python -m pytest tests/paddle
 
 test-install: packages-build packages-test ## Check `pip install` from the working tree and from git
 	PYTHON=$(PYTHON) scripts/check-install.sh
@@ -100,9 +108,10 @@ gpu-bundle: build-all ## Pack build/gpu-bundle, whose `run` checks and times Str
 	$(call compile,$(BUILD),stretto_python_stable)
 	$(VENV)/bin/python scripts/gpu_bundle.py $(BUILD)
 
-bench: build-all $(FRAMEWORKS) $(TENSORFLOW) ## Time the suite beside other engines and the frameworks; BENCH_ARGS=--help tells more
+bench: build-all $(FRAMEWORKS) $(TENSORFLOW) $(PADDLE) ## Time the suite beside other engines and the frameworks; BENCH_ARGS=--help tells more
 	$(WITH_PACKAGE) $(FRAMEWORKS_VENV)/bin/python -m bench --fma-peak $(BUILD)/bench/stretto_fma_peak \
-	  --tensorflow-python $(TENSORFLOW_VENV)/bin/python --json $(BUILD)/bench.json $(BENCH_ARGS)
+	  --tensorflow-python $(TENSORFLOW_VENV)/bin/python --paddle2-python $(PADDLE2_VENV)/bin/python \
+	  --paddle3-python $(PADDLE3_VENV)/bin/python --json $(BUILD)/bench.json $(BENCH_ARGS)
 
 lint: configure-all packages-lint $(VENV)/lint.installed ## Check format, lint and types; FILES=... narrows it
 	$(VENV)/bin/python scripts/lint.py --build $(BUILD) --jobs $(JOBS) $(FILES)
@@ -129,4 +138,10 @@ $(BUILD)/frameworks-venv/%.installed: scripts/requirements/%.txt
 	$(install_requirements)
 
 $(BUILD)/tensorflow-venv/%.installed: scripts/requirements/%.txt
+	$(install_requirements)
+
+$(BUILD)/paddle2-venv/%.installed: scripts/requirements/%.txt
+	$(install_requirements)
+
+$(BUILD)/paddle3-venv/%.installed: scripts/requirements/%.txt
 	$(install_requirements)

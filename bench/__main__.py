@@ -15,15 +15,17 @@ from bench.formats import NETWORKS, FormatRace, race_formats
 from bench.isolation import isolated
 from bench.machine import describe_machine, measure_fma_peak
 from bench.nms import nms_workload
+from bench.paddle_section import run_paddle_section
 from bench.race import REFERENCE, Race, race
 from bench.suite import EXPORTERS, SUITE, corpus_path, exported_file
 from bench.tables import format_table, int8_table, length_table, memory_table, precision_table, race_table
 from bench.varying_shapes import measure_lengths, measure_memory
 
-SECTIONS = ("suite", "formats", "precision", "nms", "lengths", "memory")
+SECTIONS = ("suite", "formats", "paddle", "precision", "nms", "lengths", "memory")
 MODELS = [*SUITE, "gpt2"]
 BUILD = Path(__file__).resolve().parent.parent / "build"
-TENSORFLOW_PYTHON = BUILD / "tensorflow-venv" / "bin" / "python"
+# By framework, the section that needs an interpreter with it.
+INTERPRETERS = {"tensorflow": "formats", "paddle2": "paddle", "paddle3": "paddle"}
 
 
 def count(text: str) -> int:
@@ -45,13 +47,16 @@ def parse_arguments() -> argparse.Namespace:
     add("--exporter", choices=EXPORTERS, default="dynamo", help="which of PyTorch's exporters wrote the files")
     add("--shapes", type=count, default=2000, help="distinct shapes in the memory section")
     add("--fma-peak", type=Path, default=BUILD / "bench" / "stretto_fma_peak", help="the program of that name")
-    add("--tensorflow-python", type=Path, default=TENSORFLOW_PYTHON, help="an interpreter that has TensorFlow")
+    for name in INTERPRETERS:
+        add(f"--{name}-python", type=Path, default=BUILD / f"{name}-venv/bin/python", help=f"one that has {name}")
     add("--json", type=Path, default=BUILD / "bench.json", help="where to save the results")
     arguments = parser.parse_args()
     if not arguments.fma_peak.exists():
         parser.error(f"{arguments.fma_peak} does not exist; `make bench` builds it")
-    if "formats" in arguments.sections and not arguments.tensorflow_python.exists():
-        parser.error(f"{arguments.tensorflow_python} does not exist; `make bench` installs it")
+    for name, section in INTERPRETERS.items():
+        python = getattr(arguments, f"{name}_python")
+        if section in arguments.sections and not python.exists():
+            parser.error(f"{python} does not exist; `make bench` installs it")
     return arguments
 
 
@@ -123,6 +128,8 @@ def main() -> int:
     report["suite"] = run_races(workloads, arguments.peers, arguments)
     pythons = {"pytorch": Path(sys.executable), "keras": arguments.tensorflow_python} if "formats" in sections else {}
     report["formats"] = [result for pair in pythons.items() for result in run_format_races(*pair, arguments)]
+    paddles = [arguments.paddle2_python, arguments.paddle3_python]
+    report["paddle"] = run_paddle_section(paddles, arguments.threads, rounds) if "paddle" in sections else []
     report["precision"] = run_precision_races(arguments) if "precision" in sections else []
     report["nms"] = run_races([nms_workload()] if "nms" in sections else [], reference, arguments)
     if "lengths" in sections:
@@ -138,7 +145,7 @@ def main() -> int:
     arguments.json.parent.mkdir(parents=True, exist_ok=True)
     arguments.json.write_text(json.dumps(report, indent=2, default=dataclasses.asdict) + "\n")
     print(f"saved {arguments.json}")
-    own = [result.entries["stretto"] for result in report["suite"] + report["nms"]]
+    own = [result.entries["stretto"] for result in report["suite"] + report["paddle"] + report["nms"]]
     own += [entry for result in report["formats"] for entry in result.entries.values()]
     own += [entry for result in report["precision"] for form, entry in result.entries.items() if "stretto" in form]
     return 1 if any(entry.problem for entry in own) else 0
