@@ -109,7 +109,7 @@ gpu-bundle: build-all ## Pack build/gpu-bundle, whose `run` checks and times Str
 	$(VENV)/bin/python scripts/gpu_bundle.py $(BUILD)
 
 bench: build-all $(FRAMEWORKS) $(TENSORFLOW) $(PADDLE) ## Time the suite beside other engines and the frameworks; BENCH_ARGS=--help tells more
-	$(WITH_PACKAGE) $(FRAMEWORKS_VENV)/bin/python -m bench --fma-peak $(BUILD)/bench/stretto_fma_peak \
+	$(WITH_PACKAGE) $(FRAMEWORKS_VENV)/bin/python -m bench --programs $(BUILD)/bench \
 	  --tensorflow-python $(TENSORFLOW_VENV)/bin/python --paddle2-python $(PADDLE2_VENV)/bin/python \
 	  --paddle3-python $(PADDLE3_VENV)/bin/python --json $(BUILD)/bench.json $(BENCH_ARGS)
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from bench import precision
+from bench import precision, startup
 from bench.decoder import decoder_file
 from bench.engines import PEERS, Workload
 from bench.formats import NETWORKS, FormatRace, race_formats
@@ -17,11 +17,33 @@ from bench.machine import describe_machine, measure_fma_peak
 from bench.nms import nms_workload
 from bench.paddle_section import run_paddle_section
 from bench.race import REFERENCE, Race, race
-from bench.suite import EXPORTERS, SUITE, corpus_path, exported_file
-from bench.tables import format_table, int8_table, length_table, memory_table, precision_table, race_table
+from bench.scaling import batch_workloads, measure_scaling
+from bench.suite import EXPORTERS, FURTHER, SUITE, corpus_path, exported_file
+from bench.tables import (
+    format_table,
+    int8_table,
+    length_table,
+    memory_table,
+    precision_table,
+    race_table,
+    scaling_table,
+    startup_table,
+)
 from bench.varying_shapes import measure_lengths, measure_memory
 
-SECTIONS = ("suite", "formats", "paddle", "precision", "nms", "lengths", "memory")
+SECTIONS = (
+    "suite",
+    "further",
+    "batches",
+    "scaling",
+    "startup",
+    "formats",
+    "paddle",
+    "precision",
+    "nms",
+    "lengths",
+    "memory",
+)
 MODELS = [*SUITE, "gpt2"]
 BUILD = Path(__file__).resolve().parent.parent / "build"
 # By framework, the section that needs an interpreter with it.
@@ -46,13 +68,13 @@ def parse_arguments() -> argparse.Namespace:
     add("--rounds", type=count, default=7, help="turns that each engine gets")
     add("--exporter", choices=EXPORTERS, default="dynamo", help="which of PyTorch's exporters wrote the files")
     add("--shapes", type=count, default=2000, help="distinct shapes in the memory section")
-    add("--fma-peak", type=Path, default=BUILD / "bench" / "stretto_fma_peak", help="the program of that name")
+    add("--programs", type=Path, default=BUILD / "bench", help="the folder of the benchmark's compiled programs")
     for name in INTERPRETERS:
         add(f"--{name}-python", type=Path, default=BUILD / f"{name}-venv/bin/python", help=f"one that has {name}")
     add("--json", type=Path, default=BUILD / "bench.json", help="where to save the results")
     arguments = parser.parse_args()
-    if not arguments.fma_peak.exists():
-        parser.error(f"{arguments.fma_peak} does not exist; `make bench` builds it")
+    if not arguments.programs.exists():
+        parser.error(f"{arguments.programs} does not exist; `make bench` builds it")
     for name, section in INTERPRETERS.items():
         python = getattr(arguments, f"{name}_python")
         if section in arguments.sections and not python.exists():
@@ -61,8 +83,8 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def suite_workloads(names: Sequence[str], exporter: str) -> list[Workload]:
-    workloads = []
-    for model in (SUITE[name] for name in names if name in SUITE):
+    known, workloads = SUITE | FURTHER, []
+    for model in (known[name] for name in names if name in known):
         path = corpus_path(model.corpus_file) if model.corpus_file else exported_file(model.name, exporter)
         if path is None:
             print(f"{model.name} is left out: STRETTO_CORPUS names no folder with {model.corpus_file}", file=sys.stderr)
@@ -119,13 +141,26 @@ def main() -> int:
     workloads = suite_workloads(arguments.models, arguments.exporter) if "suite" in sections else []
 
     machine = describe_machine(arguments.peers)
-    peaks = {threads: measure_fma_peak(arguments.fma_peak, threads) for threads in arguments.threads}
+    peaks = {
+        threads: measure_fma_peak(arguments.programs / "stretto_fma_peak", threads) for threads in arguments.threads
+    }
     print(", ".join(f"{key}: {value}" for key, value in machine.items()))
     print("FMA peak in GFLOP/s, by threads:", ", ".join(f"{threads}: {peak:.0f}" for threads, peak in peaks.items()))
     print("\"vs\" is that peer's time over Stretto's: above 1, Stretto is faster.", flush=True)
     report: dict[str, Any] = {"machine": machine, "fma_peak_gflops": peaks, "exporter": arguments.exporter}
 
     report["suite"] = run_races(workloads, arguments.peers, arguments)
+    further = suite_workloads(list(FURTHER), arguments.exporter) if "further" in sections else []
+    report["further"] = run_races(further, arguments.peers, arguments)
+    batches = batch_workloads(arguments.exporter) if "batches" in sections else []
+    report["batches"] = run_races(batches, arguments.peers, arguments)
+    if "scaling" in sections:
+        report["scaling"] = measure_scaling(arguments.exporter, arguments.programs / "stretto_call_cost", rounds)
+        print(f"\n{scaling_table(report['scaling'])}\n", flush=True)
+    if "startup" in sections:
+        opened, threads = suite_workloads(startup.MODELS, arguments.exporter), max(arguments.threads)
+        report["startup"] = [start for each in opened for start in startup.measure_startup(each, threads, rounds)]
+        print(f"\n{startup_table(report['startup'])}\n", flush=True)
     pythons = {"pytorch": Path(sys.executable), "keras": arguments.tensorflow_python} if "formats" in sections else {}
     report["formats"] = [result for pair in pythons.items() for result in run_format_races(*pair, arguments)]
     paddles = [arguments.paddle2_python, arguments.paddle3_python]
@@ -145,7 +180,11 @@ def main() -> int:
     arguments.json.parent.mkdir(parents=True, exist_ok=True)
     arguments.json.write_text(json.dumps(report, indent=2, default=dataclasses.asdict) + "\n")
     print(f"saved {arguments.json}")
-    own = [result.entries["stretto"] for result in report["suite"] + report["paddle"] + report["nms"]]
+    own = [
+        result.entries["stretto"]
+        for part in ("suite", "further", "batches", "paddle", "nms")
+        for result in report[part]
+    ]
     own += [entry for result in report["formats"] for entry in result.entries.values()]
     own += [entry for result in report["precision"] for form, entry in result.entries.items() if "stretto" in form]
     return 1 if any(entry.problem for entry in own) else 0

@@ -59,7 +59,8 @@ def prepare_onnxruntime(workload: Workload, threads: int) -> Opener:
     options.intra_op_num_threads = threads
     options.log_severity_level = 3  # errors alone
     for name, size in zip(workload.fixed_axes, next(iter(workload.feeds.values())).shape, strict=False):
-        options.add_free_dimension_override_by_name(name, size)
+        if name:
+            options.add_free_dimension_override_by_name(name, size)
 
     def open_model() -> Runner:
         session = onnxruntime.InferenceSession(workload.path, options, providers=["CPUExecutionProvider"])

@@ -54,6 +54,7 @@ ARCHITECTURES: dict[str, Callable[[], nn.Module]] = {
     "resnet18": torchvision.models.resnet18,
     "resnet50": torchvision.models.resnet50,
     "resnet50_v1": original_resnet50,
+    "resnet50_free": torchvision.models.resnet50,
     "mobilenet_v2": torchvision.models.mobilenet_v2,
     "efficientnet_b0": torchvision.models.efficientnet_b0,
     "vit_b16": lambda: timm.create_model("vit_base_patch16_224"),
@@ -92,7 +93,7 @@ def build(name: str) -> nn.Module:
 
 def export(model: nn.Module, feeds: Feeds, path: Path, exporter: str, free_axes: Sequence[str] = ()) -> None:
     """Writes one self-contained file. `free_axes` names the leading axes of every input that may vary."""
-    axes = dict(enumerate(free_axes))
+    axes = {axis: name for axis, name in enumerate(free_axes) if name}
     example = [torch.from_numpy(array) for array in feeds.values()]
     options: Mapping[str, object] = {}
     if axes and exporter == "dynamo":

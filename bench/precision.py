@@ -16,7 +16,7 @@ from bench.suite import SUITE, Array
 MODELS = ("resnet50", "mobilenet_v2", "bert_base")
 BASELINE = "stretto f32"
 OWN_INT8 = "stretto int8"
-# Random weights amplify rounding far more than trained ones. With this RMS error, though, nothing is left of the result.
+# Random weights amplify rounding far more than trained ones. With this RMS error, though, nothing is left.
 TOLERANCE = 1.0
 # "The history of the world is a history of the people who have lived in it, and"
 PROMPT = [464, 2106, 286, 262, 995, 318, 257, 2106, 286, 262, 661, 508, 423, 5615, 287, 340, 11, 290]

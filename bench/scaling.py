@@ -11,10 +11,12 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-import stretto
+from bench.engines import Workload, open_stretto
+from bench.isolation import isolated
 from bench.race import Entry, take_turns, time_round
-from bench.suite import Feeds, cached_file, image_feeds, token_feeds
+from bench.suite import SUITE, VARIANTS, Feeds, cached_file, exported_file, image_feeds, token_feeds
 
+LARGE_BATCH = 16
 CALLER_SECONDS = 1.0
 CALLS_AT_A_TIME = 1000
 ONE_OPERATOR = '<ir_version: 8, opset_import: ["" : 18]> one (float[4] x) => (float[4] y) { y = Relu(x) }'
@@ -28,20 +30,26 @@ class Figure:
 
 
 def images(batch: int = 1, height: int = 224, width: int = 224) -> Feeds:
-    """A batch of one picture of noise."""
-    feeds = image_feeds(np.random.default_rng(0), height=height, width=width)
-    return {name: np.repeat(array, batch, axis=0) for name, array in feeds.items()}
+    return image_feeds(np.random.default_rng(0), height=height, width=width, batch=batch)
 
 
 def tokens(batch: int = 1) -> Feeds:
     return token_feeds(np.random.default_rng(0), batch=batch)
 
 
+def batch_workloads(exporter: str) -> list[Workload]:
+    feeds = {"resnet50_free": images(LARGE_BATCH), "bert_base": tokens(LARGE_BATCH)}
+    return [
+        Workload(f"{name} x {LARGE_BATCH}", exported_file(name, exporter), each, (SUITE | VARIANTS)[name].free_axes)
+        for name, each in feeds.items()
+    ]
+
+
 def measure_growth(name: str, path: Path, small: Feeds, large: Feeds, rounds: int) -> list[Figure]:
     """The time and the arena for the large input over those for the small one, on one thread."""
     entries, arenas, calls = [Entry(), Entry()], [], []
     for feeds in (small, large):
-        engine = stretto.load(path, threads=1)
+        engine = open_stretto(Workload(name, path, feeds), 1)
         arenas.append(engine.profile(feeds, runs=1, as_dict=True)["arena_bytes"])
         calls.append(partial(engine.run, feeds))
     take_turns(list(zip(entries, calls, strict=True)), rounds)
@@ -54,7 +62,7 @@ def measure_growth(name: str, path: Path, small: Feeds, large: Feeds, rounds: in
 
 def measure_callers(name: str, path: Path, feeds: Feeds, rounds: int) -> list[Figure]:
     """The throughput of two callers that share an engine, on one thread each, over that of one caller."""
-    engine = stretto.load(path, threads=1)
+    engine = open_stretto(Workload(name, path, feeds), 1)
     engine.run(feeds)
 
     def calls_per_second(_: int) -> float:
@@ -77,7 +85,7 @@ def measure_call_cost(program: Path, rounds: int) -> list[Figure]:
     nanoseconds = float(subprocess.run([program, path], check=True, capture_output=True).stdout)
     feeds = {"x": np.zeros(4, np.float32)}
     calls = {
-        "Stretto": partial(stretto.load(path).run, feeds),
+        "Stretto": partial(open_stretto(Workload("one", path, feeds), 0).run, feeds),
         "ONNX Runtime": partial(onnxruntime.InferenceSession(path).run, None, feeds),
     }
 
@@ -92,4 +100,16 @@ def measure_call_cost(program: Path, rounds: int) -> list[Figure]:
     return [
         Figure("one operator from C", nanoseconds / 1000, " us"),
         *(Figure(f"one operator from Python, {engine}", value, " us") for engine, value in microseconds.items()),
+    ]
+
+
+def measure_scaling(exporter: str, call_cost: Path, rounds: int) -> list[Figure]:
+    resnet, bert = exported_file("resnet50_free", exporter), exported_file("bert_base", exporter)
+    return [
+        *isolated(measure_growth, "resnet50, ten times the batch", resnet, images(), images(10), rounds),
+        *isolated(measure_growth, "resnet50, ten times the pixels", resnet, images(), images(1, 448, 1120), rounds),
+        *isolated(measure_growth, "bert_base, ten times the batch", bert, tokens(), tokens(10), rounds),
+        *isolated(measure_callers, "resnet50", resnet, images(), rounds),
+        *isolated(measure_callers, "bert_base", bert, tokens(), rounds),
+        *isolated(measure_call_cost, call_cost, rounds),
     ]

@@ -21,9 +21,11 @@ EXPORTERS = ("dynamo", "torchscript")
 VOCABULARY_SIZE = 30522
 
 
-def image_feeds(rng: np.random.Generator, name: str = "image", height: int = 224, width: int = 224) -> Feeds:
-    """One normalised picture of noise."""
-    return {name: rng.standard_normal((1, 3, height, width), dtype=np.float32)}
+def image_feeds(
+    rng: np.random.Generator, name: str = "image", height: int = 224, width: int = 224, batch: int = 1
+) -> Feeds:
+    """Normalised pictures of noise."""
+    return {name: rng.standard_normal((batch, 3, height, width), dtype=np.float32)}
 
 
 def token_feeds(rng: np.random.Generator, length: int = 128, batch: int = 1) -> Feeds:
@@ -45,7 +47,7 @@ class Model:
 
     name: str
     make_feeds: Callable[[np.random.Generator], Feeds]
-    free_axes: tuple[str, ...] = ()  # the leading axes of every input, where they may vary
+    free_axes: tuple[str, ...] = ()  # the leading axes of every input, where they may vary; "" for one that may not
     corpus_file: str | None = None
 
     def feeds(self, seed: int = 0) -> Feeds:
@@ -72,8 +74,13 @@ SUITE = {
     )
 }
 EXPORTED = [name for name, model in SUITE.items() if model.corpus_file is None]
-# Exported like those, as baselines of the formats section.
-VARIANTS = {"resnet50_v1": SUITE["resnet50"]}
+# No kernel or rule has been tuned on these. Once one is, replace it.
+FURTHER: dict[str, Model] = {}
+# Exported like the suite's. The first is a baseline of the formats section.
+VARIANTS = {
+    "resnet50_v1": SUITE["resnet50"],
+    "resnet50_free": Model("resnet50_free", image_feeds, free_axes=("batch", "", "height", "width")),
+} | FURTHER
 
 
 def models_directory() -> Path:

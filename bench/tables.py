@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from bench import precision
 from bench.formats import BASELINE, FormatRace
 from bench.race import Race
+from bench.scaling import Figure
+from bench.startup import Startup
 from bench.varying_shapes import LengthCost, MemorySample
 
 
@@ -23,6 +25,12 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]], left: int = 1) -
 
 def number(value: float | None, unit: str = "") -> str:
     return "-" if value is None else f"{value:.2f}{unit}"
+
+
+def geometric_mean(values: Sequence[float | None]) -> float | None:
+    """None if any is missing."""
+    known = [value for value in values if value]
+    return statistics.geometric_mean(known) if len(known) == len(values) else None
 
 
 def problem_list(races: Sequence[Race | FormatRace | precision.PrecisionRace]) -> str:
@@ -48,6 +56,11 @@ def race_table(races: Sequence[Race]) -> str:
         ]
         for race in races
     ]
+    for threads in dict.fromkeys(race.threads for race in races):
+        pairs = [(r.speedup_over_onnxruntime, r.speedup_over_fastest_peer) for r in races if r.threads == threads]
+        if len(pairs) > 1:
+            means = (number(geometric_mean(column), "x") for column in zip(*pairs, strict=True))
+            rows.append(["geometric mean", str(threads), *("" for _ in engines), *means])
     header = ["model", "threads", *(f"{engine} ms" for engine in engines), "vs onnxruntime", "vs fastest peer"]
     return table(header, rows) + problem_list(races)
 
@@ -99,10 +112,18 @@ def int8_table(races: Sequence[precision.PrecisionRace]) -> str:
     rows = []
     for threads in dict.fromkeys(race.threads for race in races):
         gains = {r.name: [r.speedup(precision.OWN_INT8, x) for x in rivals] for r in races if r.threads == threads}
-        columns = [[gain for gain in column if gain] for column in zip(*gains.values(), strict=True)]
-        gains["geometric mean"] = [statistics.geometric_mean(c) if len(c) == len(gains) else None for c in columns]
+        gains["geometric mean"] = [geometric_mean(column) for column in zip(*gains.values(), strict=True)]
         rows += [[name, str(threads), *(number(gain, "x") for gain in row)] for name, row in gains.items()]
     return table([precision.OWN_INT8, "threads", *(f"vs {rival}" for rival in rivals)], rows)
+
+
+def scaling_table(figures: Sequence[Figure]) -> str:
+    return table(["scaling", "median"], [[figure.name, number(figure.value, figure.unit)] for figure in figures])
+
+
+def startup_table(starts: Sequence[Startup]) -> str:
+    rows = [[s.name, s.form, *(f"{value:.0f}" for value in (s.milliseconds, s.peak_mib, s.own_mib))] for s in starts]
+    return table(["model", "engine", "to the first result ms", "peak MiB", "not shared MiB"], rows, left=2)
 
 
 def length_table(costs: Sequence[LengthCost]) -> str:
