@@ -106,6 +106,9 @@ std::shared_ptr<const Variant> Engine::build(const std::vector<Type>& types, std
   Request request{types};
   for (const Tensor& x : example) request.example_shapes.push_back(x.shape());
   const ProgramOptions runtime{make_backends(options_.backend), threads_, options_.plan_cache_capacity};
+  if (saved() != nullptr) {
+    for (const PackedWeights& weights : saved()->packed_weights()) runtime.backends.front()->offer(weights);
+  }
   return std::make_shared<Variant>(std::move(request), std::move(fused), std::move(specialization->assumptions),
                                    runtime);
 }

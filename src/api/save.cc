@@ -30,6 +30,25 @@ OptimizeOptions without_dumps(OptimizeOptions passes) {
   return passes;
 }
 
+/// Weights are packed for the first plan that needs them. Where there has been none, free sizes are tried as 1.
+std::vector<PackedWeights> packed_weights(const Variant& variant) {
+  const Backend& backend = *variant.backends.front();
+  if (backend.name() == "cpu" && backend.weight_bytes() == 0) {
+    try {
+      std::vector<Tensor> zeros;
+      for (const Value* input : variant.graph.inputs()) {
+        Ints shape;
+        for (const Dim& size : input->shape()) shape.push_back(size.is_constant() ? size.value() : 1);
+        zeros.push_back(Tensor::zeros(input->dtype(), shape));
+      }
+      variant.program.prepare(addresses_of(zeros));
+    } catch (const Error& error) {
+      log(LogLevel::kInfo, "the engine file lacks packed weights, which a run before saving adds: {}", error.what());
+    }
+  }
+  return backend.packed_weights();
+}
+
 }  // namespace
 
 engine_file::Build Engine::build_to_save(const Request& request, const Assumptions& assumed) const {
@@ -62,7 +81,10 @@ void Engine::save(const std::string& path) const {
                        saved() != nullptr ? saved()->settings().ranges : ""};
   if (const auto& recipe = options_.optimize.quantization.recipe) contents.settings.ranges = to_text(*recipe);
   contents.fused_for = fusion_key(options_);
-  for (const auto& variant : variants) contents.builds.push_back(build_to_save(variant->request, variant->assumptions));
+  for (const auto& variant : variants) {
+    contents.builds.push_back(build_to_save(variant->request, variant->assumptions));
+    std::ranges::move(packed_weights(*variant), std::back_inserter(contents.packed));
+  }
 
   // Exporters give one name to sizes that may differ, and the file cannot ask the importer when a run shows that.
   const std::vector<Type> named = variants.front()->request.types;

@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "ir/graph.h"
+#include "ir/packed_weights.h"
 #include "runtime/device.h"
 #include "runtime/team.h"
 
@@ -85,6 +86,10 @@ class Backend {
   virtual std::vector<std::string> warnings() const { return {}; }
   /// The memory that the weights which it has packed so far take.
   virtual int64_t weight_bytes() const { return 0; }
+  /// Those of them that an engine file can hold.
+  virtual std::vector<PackedWeights> packed_weights() const { return {}; }
+  /// Offers what `packed_weights` gave in another process, to be used in place if this one needs the same.
+  virtual void offer(const PackedWeights& /*weights*/) {}
 };
 
 }  // namespace stretto

@@ -4,6 +4,8 @@ import contextlib
 import ctypes
 import json
 import os
+import platform
+import re
 import resource
 import signal
 import struct
@@ -93,6 +95,25 @@ def test_the_fused_graph_serves_only_the_version_and_options_that_made_it():
         with logged("info") as messages:
             assert_runs_as_version_1(stretto.load(model, **options))
         assert any("has the fused graph" in text for _, text in messages) == used
+
+
+@pytest.mark.parametrize("rows", ["2", "n"])
+def test_packed_weights_serve_only_the_build_and_instruction_set_that_made_them(rows, monkeypatch):
+    weights = np.arange(64 * 64, dtype=np.float32).reshape(64, 64)
+    x = np.ones((2, 64), np.float32)
+    graph = f"(float[{rows}, 64] x) => (float[{rows}, 64] y) {{ y = Gemm<transB = 1>(x, w) }}"
+    monkeypatch.delenv("STRETTO_ISA", raising=False)
+    stretto.load(model_bytes(graph, w=weights)).save("model.stretto")
+    # The packed form comes last, so that only an engine which uses it sees this change.
+    marked = Path("model.stretto").read_bytes()[:-4] + np.float32(0).tobytes()
+    expected = x @ weights.T
+    assert (stretto.load(sealed(marked))(x) != expected).sum() == len(x)
+
+    (build,) = re.findall(rb"[0-9a-f]{40}", marked)
+    assert_same(stretto.load(sealed(marked.replace(build, b"0" * len(build))))(x), expected)
+    if platform.machine() == "x86_64":
+        monkeypatch.setenv("STRETTO_ISA", "baseline")
+        assert_same(stretto.load(sealed(marked))(x), expected)
 
 
 def test_a_fused_graph_that_cannot_be_read_is_rebuilt():

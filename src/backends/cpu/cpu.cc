@@ -7,10 +7,13 @@ namespace {
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(cpu::Isa isa, DType precision, const LayerSet& keep_f32) : machine_{isa, {}, precision, keep_f32} {}
+  CpuBackend(cpu::Isa isa, DType precision, const LayerSet& keep_f32)
+      : machine_{isa, cpu::WeightCache(cpu::name(isa)), precision, keep_f32} {}
 
   std::string_view name() const override { return "cpu"; }
   int64_t weight_bytes() const override { return machine_.weights.bytes(); }
+  std::vector<PackedWeights> packed_weights() const override { return machine_.weights.flat_forms(); }
+  void offer(const PackedWeights& weights) override { machine_.weights.offer(weights); }
 
   std::optional<Kernel> lower(const Node& node) override {
     return std::visit(

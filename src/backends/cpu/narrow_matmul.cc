@@ -21,6 +21,11 @@ class Table {
   bool varies_by_row() const { return steps_.row != 0; }
   std::span<const std::byte> bytes() const { return {tensor_.bytes(), static_cast<size_t>(tensor_.byte_size())}; }
 
+  std::string digest() const {
+    const std::string_view content(reinterpret_cast<const char*>(bytes().data()), bytes().size());
+    return fmt::format("{}{:x}", to_string(tensor_.shape()), std::hash<std::string_view>()(content));
+  }
+
   T at(int64_t row, int64_t column) const {
     T value;
     std::memcpy(&value, tensor_.bytes() + (((row * steps_.row) + (column * steps_.column)) * sizeof(T)), sizeof(T));
@@ -45,6 +50,8 @@ class IntegerWeights {
         zeros_(zeros, transposed_) {
     if (scales_.varies_by_row() || zeros_.varies_by_row()) format_.block = std::max<int64_t>(op.block, 1);
     choose_format();
+    // Layers may share their integers and nothing else.
+    layout_ = fmt::format("{} {} {} {} {}", transposed_, flip_, format_.block, scales_.digest(), zeros_.digest());
   }
 
   int64_t depth() const { return depth_; }
@@ -53,17 +60,12 @@ class IntegerWeights {
 
   const float* packed(Isa isa, WeightCache& cache, int threads) const {
     const Panels panels(isa, depth_, columns_, format_);
-    // Layers may share their integers and nothing else.
-    const std::string layout =
-        fmt::format("{} {} {} {} {} {} {}", transposed_, flip_, format_.block,
-                    static_cast<const void*>(scales_.tensor().bytes()), to_string(scales_.tensor().shape()),
-                    static_cast<const void*>(zeros_.tensor().bytes()), to_string(zeros_.tensor().shape()));
     const auto pack = [&](const float* /*from*/, float* to, Team& team) {
       panels.for_each(team, 1, [&](int64_t /*matrix*/, int64_t panel) {
         pack_panel(panels.place(panel), reinterpret_cast<std::byte*>(to + panels.place(panel).offset));
       });
     };
-    return cache.get(values_.tensor(), {panels.name(layout), panels.floats(), pack}, threads);
+    return cache.get(values_.tensor(), {panels.name(layout_), panels.floats(), pack}, threads);
   }
 
  private:
@@ -142,6 +144,7 @@ class IntegerWeights {
   Table<uint8_t> values_;
   Table<float> scales_;
   Table<uint8_t> zeros_;
+  std::string layout_;
   PanelFormat format_;
   int centre_ = 0;
 };

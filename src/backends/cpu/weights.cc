@@ -1,14 +1,21 @@
 #include "backends/cpu/weights.h"
 
+#include <utility>
+
 namespace stretto::cpu {
 
 const float* WeightCache::get(const Tensor& weights, const Packing& packing, int threads) {
   return static_cast<const float*>(get(weights, packing.name, [&]() -> Made {
     const int64_t bytes = checked_mul(packing.floats, sizeof(float));
-    const std::shared_ptr<std::byte> packed = allocate(bytes);
-    Team team(threads);
-    packing.pack(reinterpret_cast<const float*>(weights.bytes()), reinterpret_cast<float*>(packed.get()), team);
-    return {packed, bytes};
+    const std::string layout = packing.name + " for " + instruction_set_;
+    PackedWeights& form = flat_forms_[{weights.bytes(), weights.shape(), layout}];
+    if (!form.source || std::cmp_not_equal(form.packed.size(), bytes)) {
+      const std::shared_ptr<std::byte> packed = allocate(bytes);
+      Team team(threads);
+      packing.pack(reinterpret_cast<const float*>(weights.bytes()), reinterpret_cast<float*>(packed.get()), team);
+      form = {weights, layout, Blob(packed, bytes)};
+    }
+    return {form.packed.data(), bytes};
   }));
 }
 
@@ -26,6 +33,21 @@ const void* WeightCache::get(const Tensor& weights, const std::string& name, con
 int64_t WeightCache::bytes() const {
   const std::lock_guard lock(mutex_);
   return bytes_;
+}
+
+std::vector<PackedWeights> WeightCache::flat_forms() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<PackedWeights> forms;
+  for (const auto& [key, form] : flat_forms_) {
+    if (form.source && form.layout.ends_with(instruction_set_)) forms.push_back(form);
+  }
+  return forms;
+}
+
+void WeightCache::offer(const PackedWeights& weights) {
+  if (reinterpret_cast<uintptr_t>(weights.packed.data().get()) % kAlignment != 0) return;
+  const std::lock_guard lock(mutex_);
+  flat_forms_.try_emplace({weights.source.bytes(), weights.source.shape(), weights.layout}, weights);
 }
 
 PackedInput::PackedInput(const Site& site, size_t index, WeightCache* cache, Packing packing, Scratch& scratch)

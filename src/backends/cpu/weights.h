@@ -24,7 +24,10 @@ struct Packing {
 /// Shared by all of an engine's plans, which may be made on several threads at once.
 class WeightCache {
  public:
-  /// Packs on first need. The result lasts as long as the cache.
+  /// Layouts of one name differ from one instruction set to another.
+  explicit WeightCache(std::string_view instruction_set = {}) : instruction_set_(instruction_set) {}
+
+  /// Packs on first need, unless that form has been offered. The result lasts as long as the cache.
   const float* get(const Tensor& weights, const Packing& packing, int threads);
   /// The same for a form whose size shows only as it is made. `make` gives that too.
   using Made = std::pair<std::shared_ptr<const void>, int64_t>;
@@ -32,15 +35,22 @@ class WeightCache {
   /// The memory of all that it has packed.
   int64_t bytes() const;
 
+  /// The forms that a Packing has made, or that were offered.
+  std::vector<PackedWeights> flat_forms() const;
+  void offer(const PackedWeights& weights);
+
  private:
+  using Key = std::tuple<const std::byte*, Ints, std::string>;
   struct Entry {
     Tensor source;  ///< Kept, so that its address is not used again.
     std::shared_ptr<const void> packed;
   };
 
+  std::string instruction_set_;
   mutable std::mutex mutex_;
   int64_t bytes_ = 0;
-  std::map<std::tuple<const std::byte*, Ints, std::string>, Entry> entries_;
+  std::map<Key, Entry> entries_;
+  std::map<Key, PackedWeights> flat_forms_;
 };
 
 /// One input of a call, packed.

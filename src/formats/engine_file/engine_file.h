@@ -2,6 +2,7 @@
 #pragma once
 
 #include "formats/model.h"
+#include "ir/packed_weights.h"
 
 namespace stretto::engine_file {
 
@@ -34,6 +35,7 @@ struct Contents {
   Settings settings;
   std::vector<Build> builds;  ///< A run takes the first that suits its inputs.
   std::string fused_for;      ///< Differs wherever the passes might have given other graphs.
+  std::vector<PackedWeights> packed;
 };
 
 /// Equal tensors are stored once. Refuses custom operators. Errors leave the path to the caller.
@@ -46,6 +48,8 @@ class SavedEngine : public Model {
   /// What the passes would make of `build`, if the file has that under this key.
   virtual std::optional<Fused> fused(std::string_view key, const std::vector<Type>& inputs,
                                      Specialization& specialization) const = 0;
+  /// None unless this very build of the library wrote the file. Their sources share the graphs' memory.
+  virtual std::vector<PackedWeights> packed_weights() const = 0;
 };
 
 bool recognizes(const Blob& content);

@@ -1,6 +1,7 @@
 // Opens an engine file, and picks among the graphs that it holds.
 #include <algorithm>
 
+#include "base/build_id.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "formats/engine_file/decoder.h"
@@ -91,6 +92,18 @@ class Reader final : public SavedEngine {
       log(LogLevel::kWarning, "the engine file's fused graph is ignored: {}", error.what());
       return std::nullopt;
     }
+  }
+
+  std::vector<PackedWeights> packed_weights() const override {
+    const std::string own = build_id();
+    if (index_.packed() == nullptr || own.empty() || flatbuffers::GetString(index_.packed_by()) != own) return {};
+    std::vector<PackedWeights> all;
+    Decoder from(file_, *index_.sizes());
+    for (const fb::Packed* each : *index_.packed()) {
+      const Blob bytes = file_.weights.slice(each->bytes()->offset(), from.tensor(*each->bytes()).byte_size());
+      all.push_back({from.tensor(*each->source()), from.text(each->layout()), bytes});
+    }
+    return all;
   }
 
  private:

@@ -1,4 +1,5 @@
 // Writes an engine file.
+#include "base/build_id.h"
 #include "formats/engine_file/encoder.h"
 #include "formats/engine_file/engine_file.h"
 #include "ir/verifier.h"
@@ -54,10 +55,15 @@ class Writer {
       return fb::CreateEntry(out_, to.text(entry.first), to.text(entry.second));
     });
     const auto builds = to.list(contents.builds, [&](const Build& each) { return build(each); });
+    const auto packed = to.list(contents.packed, [&](const PackedWeights& each) {
+      const Tensor bytes(DType::kU8, {static_cast<int64_t>(each.packed.size())}, each.packed);
+      return fb::CreatePacked(out_, to.tensor(each.source), to.text(each.layout), to.tensor(bytes));
+    });
     const Settings& settings = contents.settings;
     const auto keep_f32 = to.list(settings.keep_f32, [&](const std::string& layer) { return to.text(layer); });
     return fb::CreateIndex(out_, to.sizes(), inputs, outputs, variables, metadata, to.text(settings.precision),
-                           keep_f32, to.text(settings.ranges), builds, to.text(contents.fused_for));
+                           keep_f32, to.text(settings.ranges), builds, to.text(contents.fused_for), packed,
+                           to.text(build_id()));
   }
 
   flatbuffers::FlatBufferBuilder out_;
