@@ -16,6 +16,8 @@ CXX_SUFFIXES = {".c", ".cc", ".h", ".hpp"}
 PYTHON_SUFFIXES = {".py", ".pyi"}
 TYPED_FOLDERS = ("bench", "python", "scripts")
 TOOLS = ("clang-format", "ruff", "mypy", "clang-tidy")
+# Version 22 passes over system headers, which nearly halves its time.
+CLANG_TIDY = ("clang-tidy-22", "clang-tidy-19")
 
 
 def repository_files() -> list[Path]:
@@ -25,12 +27,13 @@ def repository_files() -> list[Path]:
     return sorted(ROOT / name for name in names.split("\0") if (ROOT / name).is_file())
 
 
-def find_program(name: str) -> str:
-    """The program's path, looking first beside this interpreter, where its virtual environment keeps it."""
-    path = shutil.which(name, path=os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()]))
-    if path is None:
-        sys.exit(f"lint: {name} is not installed; `make lint` installs it")
-    return path
+def find_program(*names: str) -> str:
+    """The path of the first that exists, looking first beside this interpreter, in its virtual environment."""
+    folders = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
+    for name in names:
+        if path := shutil.which(name, path=folders):
+            return path
+    sys.exit(f"lint: {names[0]} is not installed; `make lint` installs it")
 
 
 def passes(program: str, options: Sequence[str], files: Sequence[Path]) -> bool:
@@ -50,7 +53,7 @@ def run_tool(tool: str, files: Sequence[Path], arguments: argparse.Namespace) ->
     if tool == "mypy":
         typed = [file for file in python if any(file.is_relative_to(ROOT / folder) for folder in TYPED_FOLDERS)]
         return passes("mypy", ["--no-error-summary"], typed)
-    return not cxx or clang_tidy.check(find_program("clang-tidy-19"), cxx, ROOT, arguments.build, arguments.jobs)
+    return not cxx or clang_tidy.check(find_program(*CLANG_TIDY), cxx, ROOT, arguments.build, arguments.jobs)
 
 
 def main() -> int:
