@@ -208,7 +208,9 @@ std::string profile_report(Clone& clone, std::span<const Tensor* const> inputs, 
                         escape(node.origin().name.empty() ? node.origin().kind : node.origin().name));
   }
   const double total_ms = total * 1e3 / runs;
-  if (format == ReportFormat::kJson) return dump({{"runs", runs}, {"total_ms", total_ms}, {"nodes", nodes}});
+  if (format == ReportFormat::kJson) {
+    return dump({{"runs", runs}, {"total_ms", total_ms}, {"arena_bytes", profile.arena_bytes()}, {"nodes", nodes}});
+  }
   return text + fmt::format("{:9.3f} in all, as the mean of {}\n", total_ms, plural(runs, "run"));
 }
 

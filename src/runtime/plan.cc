@@ -100,6 +100,7 @@ class DeviceRun {
 void Plan::run(std::span<const Tensor* const> inputs, std::span<const Tensor> results,
                const Execution& execution) const {
   Context& context = execution.context;
+  if (execution.profile != nullptr) execution.profile->add_arena(arena_bytes);
   context.bases.assign({nullptr, context.arena(arena_bytes), nullptr});
   for (const Tensor* input : inputs) context.bases.push_back(input->mutable_bytes());
   for (const Tensor& result : results) context.bases.push_back(result.mutable_bytes());

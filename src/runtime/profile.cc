@@ -1,5 +1,7 @@
 #include "runtime/profile.h"
 
+#include <algorithm>
+
 #include "base/overloaded.h"
 
 namespace stretto {
@@ -11,6 +13,8 @@ void Profile::add(const Node& node, std::string_view kernel, double flops, Clock
   entries_[position->second].seconds += elapsed.count();
   entries_[position->second].flops += flops;
 }
+
+void Profile::add_arena(int64_t bytes) { arena_bytes_ = std::max(arena_bytes_, bytes); }
 
 double count_flops(const Op& op, std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
   const auto sums = [](int64_t count, int64_t length) {
