@@ -175,6 +175,19 @@ TEST(QuantizedConv, AgreesDepthwise) {
       1, [](Random& random) { check_conv(random, {{3, 3}, {2, 2}, {1, 1}, {1, 1}, {1, 1}}, {2, 45, 50, 40}, 40, 1); });
 }
 
+TEST(QuantizedConv, AgreesDepthwiseInCommonSquares) {
+  for_each_seed(24, [](Random& random) {
+    const int64_t size = random.pick({3, 5});
+    const int64_t channels = random.between(16, 50);
+    const auto pads = [&] { return Shape{random.between(0, size), random.between(0, size)}; };
+    const op::Window window{{size, size}, {random.between(1, 3), random.between(1, 2)}, {1, 1}, pads(), pads()};
+    const Ints image{random.between(1, 2), random.between(size, 9), random.between(size, 9), channels};
+    const Operand weights{bytes(random, DType::kI8, {channels, 1, size, size}),
+                          random.floats({channels, 1, 1, 1}, 0.002, 0.004)};
+    check_integer_product(random, op::Conv{window, channels}, coded(random, image, {}), weights);
+  });
+}
+
 TEST(QuantizedConv, AgreesOnWideThreeByThreeLayers) {
   for_each_seed(6, [](Random& random) {
     const Shape before{random.between(0, 2), random.between(0, 2)};

@@ -22,6 +22,10 @@ MaybeKernel lower_bytes(const op::Conv& op, const Node& node, Machine& machine);
 /// Nothing where the direct method is better.
 std::optional<Call> plan_byte_winograd(Isa isa, WeightCache& cache, const ByteProduct& layer, const Site& site);
 
+// byte_depthwise.cc
+/// For a layer that `suits_depthwise`. Nothing where `depthwise_on_bytes` must serve.
+MaybeKernel depthwise_by_dots(const op::Window& window, const ByteProduct& layer, Isa isa);
+
 // windows.cc
 bool suits_depthwise(const ByteProduct& layer, const Node& node);
 Kernel depthwise_on_bytes(const ByteProduct& layer, Isa isa);

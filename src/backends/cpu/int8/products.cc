@@ -135,7 +135,10 @@ MaybeKernel lower_bytes(const op::Conv& op, const Node& node, Machine& machine) 
   const std::optional<ByteProduct> layer = prepare(
       machine.isa, node, op.activation, {*weights, op.groups, columns, taps, channels, channels * taps, taps}, 0);
   if (!layer) return std::nullopt;
-  if (suits_depthwise(*layer, node)) return depthwise_on_bytes(*layer, machine.isa);
+  if (suits_depthwise(*layer, node)) {
+    const MaybeKernel by_dots = depthwise_by_dots(op.window, *layer, machine.isa);
+    return by_dots ? *by_dots : depthwise_on_bytes(*layer, machine.isa);
+  }
   return Kernel{[&machine, layer](const Site& site) { return plan_conv(machine.isa, machine.weights, *layer, site); },
                 {kWeights}};
 }

@@ -20,9 +20,13 @@ template <typename Byte>
 HWY_INLINE I load_bytes(const Byte* from, int64_t count = kLanes) {
   const hn::Rebind<Byte, Floats> d;
   if (count >= kLanes) return hn::PromoteTo(kInts, hn::LoadU(d, from));
+#if HWY_TARGET == HWY_AVX3
+  return hn::PromoteTo(kInts, hn::MaskedLoad(hn::FirstN(d, count), d, from));
+#else
   Byte lanes[kLanes] = {};
   std::memcpy(lanes, from, count);
   return hn::PromoteTo(kInts, hn::LoadU(d, lanes));
+#endif
 }
 
 HWY_INLINE V load_floats(const float* from, int64_t count = kLanes) {
@@ -37,10 +41,15 @@ HWY_INLINE void store_floats(V x, float* to, int64_t count = kLanes) {
 template <typename Byte>
 HWY_INLINE void store_bytes(I x, Byte* to, int64_t count = kLanes) {
   const hn::Rebind<Byte, Floats> d;
+#if HWY_TARGET == HWY_AVX3
+  const hn::Vec<decltype(d)> bytes{_mm512_maskz_cvtepi32_epi8(0xffff, x.raw)};
+  count >= kLanes ? hn::StoreU(bytes, d, to) : hn::BlendedStore(bytes, hn::FirstN(d, count), d, to);
+#else
   if (count >= kLanes) return hn::StoreU(hn::DemoteTo(d, x), d, to);
   Byte lanes[kLanes];
   hn::StoreU(hn::DemoteTo(d, x), d, lanes);
   std::memcpy(to, lanes, count);
+#endif
 }
 
 /// Two whole vectors, each plus `zero` and then xored with `flip`.
@@ -52,6 +61,13 @@ HWY_INLINE void store_byte_pair(I a, I b, int32_t zero, uint8_t flip, uint8_t* t
   const __m128i bytes = _mm_packus_epi16(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1));
   _mm_storeu_si128(reinterpret_cast<__m128i*>(to), _mm_xor_si128(_mm_shuffle_epi32(bytes, _MM_SHUFFLE(3, 1, 2, 0)),
                                                                  _mm_set1_epi8(static_cast<char>(flip))));
+#elif HWY_TARGET == HWY_AVX3
+  const __m512i words =
+      _mm512_add_epi16(_mm512_packs_epi32(a.raw, b.raw), _mm512_set1_epi16(static_cast<int16_t>(zero)));
+  const __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 0, 0, 0, 0, 0, 0, 0, 0);
+  const __m512i bytes = _mm512_maskz_permutexvar_epi32(0xffff, order, _mm512_packus_epi16(words, words));
+  const hn::Full256<uint8_t> d;
+  hn::StoreU(hn::Xor(hn::LowerHalf(d, hn::Vec512<uint8_t>{bytes}), hn::Set(d, flip)), d, to);
 #else
   store_bytes(hn::Xor(a + hn::Set(kInts, zero), hn::Set(kInts, flip)), to);
   store_bytes(hn::Xor(b + hn::Set(kInts, zero), hn::Set(kInts, flip)), to + kLanes);
@@ -62,6 +78,8 @@ HWY_INLINE void store_byte_pair(I a, I b, int32_t zero, uint8_t flip, uint8_t* t
 HWY_INLINE I round_within(V x, V low, V high) {
 #if HWY_TARGET == HWY_AVX2
   return I{_mm256_cvtps_epi32(hn::Min(hn::Max(x, low), high).raw)};  // Highway's would check the range again.
+#elif HWY_TARGET == HWY_AVX3
+  return I{_mm512_maskz_cvtps_epi32(0xffff, hn::Min(hn::Max(x, low), high).raw)};
 #else
   return hn::NearestInt(hn::Min(hn::IfThenElse(hn::Gt(x, low), x, low), high));
 #endif
