@@ -24,4 +24,16 @@ DotExtensions dot_extensions() {
   return has;
 }
 
+bool halves_wide_vectors() {
+#if defined(__x86_64__)
+  constexpr unsigned kZen4Family = 0x19 - 0xf;  // As the extended field has it.
+  unsigned a = 0;
+  unsigned unused = 0;
+  return __builtin_cpu_is("amd") && __get_cpuid(1, &a, &unused, &unused, &unused) != 0 &&
+         (a >> 20 & 0xff) == kZen4Family;
+#else
+  return false;
+#endif
+}
+
 }  // namespace stretto

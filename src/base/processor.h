@@ -1,4 +1,4 @@
-// The processor's instructions for dot products of bytes, which Highway does not report.
+// What Highway does not report of the processor.
 #pragma once
 
 namespace stretto {
@@ -11,5 +11,8 @@ struct DotExtensions {
 };
 
 DotExtensions dot_extensions();
+
+/// Whether it carries out AVX-512's instructions in two halves, so that they multiply no faster than AVX2's.
+bool halves_wide_vectors();
 
 }  // namespace stretto

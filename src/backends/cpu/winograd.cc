@@ -7,6 +7,7 @@
 
 #include "backends/cpu/gemm.h"
 #include "backends/cpu/simd/winograd_tiles.h"
+#include "base/processor.h"
 
 namespace stretto::cpu {
 namespace {
@@ -43,7 +44,9 @@ struct Geometry {
   int64_t tiles(int64_t side) const { return images * ceil_div(height, side) * ceil_div(width, side); }
 
   /// The estimated cycles with `side` outputs on a side of a tile, or for the direct method if that is 1.
-  double cycles(int64_t side, int64_t lanes) const {
+  double cycles(int64_t side, Isa isa) const {
+    static const bool kHalves = halves_wide_vectors();
+    const int64_t lanes = gemm_kernels(isa).lanes / (isa == Isa::kAvx512 && kHalves ? 2 : 1);
     constexpr double kMultiplyAddsPerCycle = 2;  // Vectors.
     constexpr double kWeightsPerCycle = 1.2;     // Floats from memory: in a whole model they arrive cold.
     constexpr double kTransformCycles = 4;       // For each vector of each point.
@@ -286,8 +289,7 @@ std::optional<Call> plan_winograd(Isa isa, const WeightStore& store, const Site&
       in[0], in[1], in[2], in[3], out[1], out[2], out[3], window.pad_before[0].value(), window.pad_before[1].value()};
   if (std::min(geometry.inputs, geometry.outputs) < kMinChannels) return std::nullopt;
 
-  const int64_t side =
-      std::ranges::min({1, 2, 4}, {}, [&](int64_t s) { return geometry.cycles(s, gemm_kernels(isa).lanes); });
+  const int64_t side = std::ranges::min({1, 2, 4}, {}, [&](int64_t s) { return geometry.cycles(s, isa); });
   if (side == 1) return std::nullopt;
   Scratch scratch;
   Winograd run(isa, store, site, geometry, side, scratch);

@@ -15,6 +15,7 @@ STRETTO_INLINE void store(void* to, Vector x) {
 constexpr int kStepGroups = std::max(kBudgetedGroups, 1);
 constexpr int64_t kStepDepth = kStepGroups * kGroup;
 constexpr int64_t kUnroll = 4 / kStepGroups;
+using Prefetcher = PanelWalk<ceil_div(kTileVectors* int64_t{sizeof(Sums)}, kCacheLine)>;
 
 template <int Rows, int Vectors, typename Weight>
 STRETTO_INLINE void add_step(Sums (&sums)[Rows][Vectors], const Input* const (&rows)[Rows], int64_t k,

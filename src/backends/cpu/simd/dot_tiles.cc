@@ -26,21 +26,24 @@ namespace {
 
 constexpr int32_t kZeros[64] = {};
 
-/// Walks over the next panel, one step for each unrolled iteration of each tile.
-class Prefetcher {
+constexpr int64_t kCacheLine = 64;
+
+/// Walks over the next panel, one step of up to so many lines for each unrolled iteration of each tile.
+template <int Lines>
+class PanelWalk {
  public:
-  Prefetcher(const void* panel, int64_t bytes_per_iteration, int64_t tiles)
+  PanelWalk(const void* panel, int64_t bytes_per_iteration, int64_t tiles)
       : address_(reinterpret_cast<uintptr_t>(panel)),
-        step_(std::min(ceil_div(bytes_per_iteration, tiles), kCacheLine)) {}
+        step_(std::min(ceil_div(bytes_per_iteration, tiles), Lines * kCacheLine)) {}
 
   STRETTO_INLINE void advance() {
-    __builtin_prefetch(reinterpret_cast<const void*>(address_), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+    STRETTO_UNROLL
+    for (int i = 0; i < Lines; ++i)
+      __builtin_prefetch(reinterpret_cast<const char*>(address_) + (i * kCacheLine), 0, 2);
     address_ += step_;
   }
 
  private:
-  static constexpr int64_t kCacheLine = 64;
-
   uintptr_t address_;
   int64_t step_;
 };

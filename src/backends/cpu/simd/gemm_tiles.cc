@@ -21,25 +21,39 @@ constexpr int64_t kUnroll = 4;
 struct Prefetcher {
   uintptr_t address;
   int64_t step;
+
+  template <int Lines>
+  HWY_INLINE void advance() {
+    STRETTO_UNROLL
+    for (int i = 0; i < Lines; ++i) __builtin_prefetch(reinterpret_cast<const char*>(address) + (i * kCacheLine), 0, 2);
+    address += step;
+  }
 };
 
-template <int Rows, int Vectors>
-HWY_INLINE void prefetch_tile(const float* first, int64_t stride) {
-  STRETTO_UNROLL
-  for (int r = 0; r < Rows; ++r, first += stride) {
+/// The cache lines in a row of a tile or of its panel.
+template <int Vectors>
+constexpr int kRowLines = ceil_div(Vectors * kLanes * int64_t{sizeof(float)}, kCacheLine);
+
+/// One row of the epilogue's operands.
+template <int Vectors>
+HWY_INLINE void prefetch_row(const PanelProduct& p, int64_t row) {
+  const auto fetch = [](const float* first) {
     STRETTO_UNROLL
-    for (int64_t column = 0; column < Vectors * kLanes; column += kCacheLine / sizeof(float))
-      __builtin_prefetch(first + column);
-  }
+    for (int i = 0; i < kRowLines<Vectors>; ++i) __builtin_prefetch(first + (i * kCacheLine / sizeof(float)));
+  };
+  fetch(p.out + (row * p.out_stride));
+  if (p.residual != nullptr) fetch(p.residual + (row * p.out_stride));
 }
 
 template <int Rows, int Vectors, bool Ragged>
 HWY_INLINE void multiply_tile(const PanelProduct& p, int64_t first_row, Prefetcher& prefetcher) {
   constexpr int64_t kWidth = Vectors * kLanes;
-  const int64_t at = first_row * p.out_stride;
-  // The epilogue's operands arrive while the sums are made.
-  prefetch_tile<Rows, Vectors>(p.out + at, p.out_stride);
-  if (p.residual != nullptr) prefetch_tile<Rows, Vectors>(p.residual + at, p.out_stride);
+  // The epilogue's operands arrive while the sums are made. All at once, wide rows would be more lines than a core
+  // can wait for, so then each of the first iterations asks for one.
+  const int64_t spread =
+      kRowLines<Vectors> > 1 && !p.segments.empty() ? std::min<int64_t>(p.segments[0].length / kUnroll, Rows) : 0;
+  for (int64_t r = spread; r < Rows; ++r) prefetch_row<Vectors>(p, first_row + r);
+  int64_t fetched = 0;
 
   const float* rows[Rows];
   STRETTO_UNROLL
@@ -50,8 +64,8 @@ HWY_INLINE void multiply_tile(const PanelProduct& p, int64_t first_row, Prefetch
     int64_t k = segment.offset;
     const int64_t end = k + segment.length;
     for (; k + kUnroll <= end; k += kUnroll, panel += kUnroll * kWidth) {
-      __builtin_prefetch(reinterpret_cast<const void*>(prefetcher.address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
-      prefetcher.address += prefetcher.step;
+      prefetcher.advance<kRowLines<Vectors>>();
+      if (fetched < spread) prefetch_row<Vectors>(p, first_row + fetched++);
       STRETTO_UNROLL
       for (int64_t u = 0; u < kUnroll; ++u) tile.add_product(rows, k + u, panel + (u * kWidth));
     }
@@ -85,7 +99,7 @@ void multiply(const PanelProduct& p) {
 
   const int64_t bytes_per_iteration = kUnroll * Vectors * kLanes * p.next_bits / 8;
   Prefetcher prefetcher{reinterpret_cast<uintptr_t>(p.next_panel),
-                        std::min(ceil_div(bytes_per_iteration, tiles), kCacheLine)};
+                        std::min(ceil_div(bytes_per_iteration, tiles), kRowLines<Vectors> * kCacheLine)};
   const auto run = p.columns < Vectors * kLanes ? multiply_tiles<kTileRows, Vectors, (kLanes > 1)>
                                                 : multiply_tiles<kTileRows, Vectors, false>;
   if (taller > 0) run(p, 0, height + 1, taller, prefetcher);
