@@ -7,8 +7,8 @@
 namespace stretto::cpu {
 namespace {
 
-// Three quarters of a small L1.
-constexpr int64_t kSlabBytes = 24 << 10;
+// With AVX2 a slab of one panel is then three quarters of a small L1. AVX-512's would be too short for that to pay.
+constexpr int64_t kSlabRowBytes = 1536;
 constexpr int64_t kSampledWeights = 1024;
 constexpr int64_t kMaxPanelWidth = 64;
 // Of the budgeted kernels.
@@ -79,7 +79,7 @@ BytePanels::BytePanels(const DotKernels& dots, const ByteWeights& weights, Team&
     : dots_(&dots),
       depth_(round_up(weights.depth(), dots.depth_step())),
       columns_(round_up(weights.columns, dots.lanes)),
-      slab_depth_(round_up(ceil_div(depth_, ceil_div(depth_ * dots.panel_width * dots.input_size(), kSlabBytes)), 16)),
+      slab_depth_(round_up(ceil_div(depth_, ceil_div(depth_ * dots.input_size(), kSlabRowBytes)), 16)),
       memory_(allocate(checked_mul(weights.groups * columns_, depth_))),
       panels_(reinterpret_cast<int8_t*>(memory_.get())),
       ones_(weights.zeros.empty() ? 0 : depth_ * dots.lanes),

@@ -56,7 +56,7 @@ class BytePanels {
   const DotKernels& dots() const { return *dots_; }
   int64_t depth() const { return depth_; }      ///< In whole steps.
   int64_t columns() const { return columns_; }  ///< Of a group, in whole vectors.
-  /// The work goes by slabs of the depth, so that a slab of one panel stays in L1 while the rows pass it.
+  /// The work goes by slabs of the depth, so that a slab of one panel stays in the cache while the rows pass it.
   int64_t slab_depth() const { return slab_depth_; }
 
   /// For the panel that starts at `column`, and the slab that starts at `k`.

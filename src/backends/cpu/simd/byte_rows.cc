@@ -136,63 +136,81 @@ void sum_columns(const uint8_t* from, int64_t rows, int64_t columns, int64_t str
   }
 }
 
-/// The results at column `j` of a row, before the clamp.
-template <typename Sum, bool Plain>
-HWY_INLINE V rescaled(const Rescale& r, int64_t row, int64_t j, int64_t count = kLanes) {
-  const Sum* sums = static_cast<const Sum*>(r.sums) + (row * r.sums_stride) + j;
-  V y;
-  if constexpr (std::is_same_v<Sum, float>) {
-    y = load(sums);
-  } else {
-    y = hn::ConvertTo(kFloats, hn::LoadU(kInts, sums));
+/// `Residual` is the type of its elements, or void.
+template <typename Sum, typename Out, typename Residual, bool RowScales>
+class Rescaler {
+ public:
+  HWY_INLINE explicit Rescaler(const Rescale& r)
+      : r_(r),
+        low_(splat(r.low)),
+        high_(splat(r.high)),
+        residual_scale_(splat(r.residual_scale)),
+        residual_flip_(hn::Set(kInts, r.residual_flip)) {}
+
+  HWY_INLINE void run() const {
+    const auto* sums = static_cast<const Sum*>(r_.sums);
+    auto* out = static_cast<Out*>(r_.out);
+    for (int64_t row = 0; row < r_.rows; ++row, sums += r_.sums_stride, out += r_.out_stride) {
+      const Row from{sums, row * r_.residual_stride, splat(RowScales ? r_.row_scales[row] : 1)};
+      int64_t j = 0;
+      for (; j + (2 * kLanes) <= r_.columns; j += 2 * kLanes) put_pair(real(from, j), real(from, j + kLanes), out + j);
+      for (; j < r_.columns; j += kLanes) put(real(from, j, r_.columns - j), out + j, r_.columns - j);
+    }
   }
-  if (!Plain && r.row_scales != nullptr) y = y * splat(r.row_scales[row]);
-  y = hn::MulAdd(y, load(r.scales + j), load(r.bias + j));
-  const int64_t at = (row * r.residual_stride) + j;
-  if (!Plain && r.byte_residual != nullptr) {
-    const I steps = hn::Xor(load_bytes(r.byte_residual + at, count), hn::Set(kInts, r.residual_flip));
-    y = hn::MulAdd(hn::ConvertTo(kFloats, steps), splat(r.residual_scale), y);
-  } else if (!Plain && r.float_residual != nullptr) {
-    y = hn::MulAdd(load_floats(r.float_residual + at, count), splat(r.residual_scale), y);
+
+ private:
+  struct Row {
+    const Sum* sums;
+    int64_t residual;  ///< The index of its first element.
+    V scale;
+  };
+
+  static HWY_INLINE V floats(const float* sums) { return load(sums); }
+  static HWY_INLINE V floats(const int32_t* sums) { return hn::ConvertTo(kFloats, hn::LoadU(kInts, sums)); }
+
+  /// The results at column `j`, before the clamp.
+  HWY_INLINE V real(const Row& row, int64_t j, int64_t count = kLanes) const {
+    const V sums = RowScales ? floats(row.sums + j) * row.scale : floats(row.sums + j);
+    const V y = hn::MulAdd(sums, load(r_.scales + j), load(r_.bias + j));
+    if constexpr (std::is_same_v<Residual, uint8_t>) {
+      const I steps = hn::Xor(load_bytes(r_.byte_residual + row.residual + j, count), residual_flip_);
+      return hn::MulAdd(hn::ConvertTo(kFloats, steps), residual_scale_, y);
+    } else if constexpr (std::is_same_v<Residual, float>) {
+      return hn::MulAdd(load_floats(r_.float_residual + row.residual + j, count), residual_scale_, y);
+    } else {
+      return y;
+    }
   }
-  return y;
+
+  HWY_INLINE void put(V y, float* to, int64_t count) const { store_floats(clamp(y, low_, high_), to, count); }
+  HWY_INLINE void put(V y, uint8_t* to, int64_t count) const {
+    store_bytes(hn::Xor(round_within(y, low_, high_) + hn::Set(kInts, r_.zero), hn::Set(kInts, r_.flip)), to, count);
+  }
+
+  HWY_INLINE void put_pair(V a, V b, float* to) const {
+    put(a, to, kLanes);
+    put(b, to + kLanes, kLanes);
+  }
+  HWY_INLINE void put_pair(V a, V b, uint8_t* to) const {
+    store_byte_pair(round_within(a, low_, high_), round_within(b, low_, high_), r_.zero, r_.flip, to);
+  }
+
+  const Rescale r_;  ///< No store can change a local copy, so its fields stay in registers.
+  V low_;
+  V high_;
+  V residual_scale_;
+  I residual_flip_;
+};
+
+template <typename Sum, typename Out, typename Residual>
+HWY_NOINLINE void rescale_with(const Rescale& r) {
+  r.row_scales != nullptr ? Rescaler<Sum, Out, Residual, true>(r).run() : Rescaler<Sum, Out, Residual, false>(r).run();
 }
 
-/// `Plain` promises that there are neither row scales nor a residual.
-template <typename Sum, typename Out, bool Plain = false>
-void rescale(const Rescale& shared) {
-  if constexpr (!Plain) {
-    if (shared.row_scales == nullptr && shared.byte_residual == nullptr && shared.float_residual == nullptr) {
-      return rescale<Sum, Out, true>(shared);
-    }
-  }
-  const Rescale r = shared;
-  const V low = splat(r.low);
-  const V high = splat(r.high);
-  for (int64_t row = 0; row < r.rows; ++row) {
-    Out* out = static_cast<Out*>(r.out) + (row * r.out_stride);
-    int64_t j = 0;
-    for (; j + (2 * kLanes) <= r.columns; j += 2 * kLanes) {
-      const V a = rescaled<Sum, Plain>(r, row, j);
-      const V b = rescaled<Sum, Plain>(r, row, j + kLanes);
-      if constexpr (std::is_same_v<Out, float>) {
-        store(clamp(a, low, high), out + j);
-        store(clamp(b, low, high), out + j + kLanes);
-      } else {
-        store_byte_pair(round_within(a, low, high), round_within(b, low, high), r.zero, r.flip, out + j);
-      }
-    }
-    for (; j < r.columns; j += kLanes) {
-      const int64_t count = r.columns - j;
-      const V y = rescaled<Sum, Plain>(r, row, j, count);
-      if constexpr (std::is_same_v<Out, float>) {
-        store_floats(clamp(y, low, high), out + j, count);
-      } else {
-        store_bytes(hn::Xor(round_within(y, low, high) + hn::Set(kInts, r.zero), hn::Set(kInts, r.flip)), out + j,
-                    count);
-      }
-    }
-  }
+template <typename Sum, typename Out>
+void rescale(const Rescale& r) {
+  if (r.byte_residual != nullptr) return rescale_with<Sum, Out, uint8_t>(r);
+  r.float_residual != nullptr ? rescale_with<Sum, Out, float>(r) : rescale_with<Sum, Out, void>(r);
 }
 
 template <typename Byte, bool Each>
