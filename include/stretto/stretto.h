@@ -26,7 +26,8 @@ typedef enum stretto_status {
   STRETTO_UNSUPPORTED = 3,      /* the model or option is valid, but Stretto does not implement it */
   STRETTO_BAD_INPUT = 4,        /* the tensors given to a run do not suit the model */
   STRETTO_LIMIT = 5,            /* memory or another limit ran out */
-  STRETTO_INTERNAL = 6          /* a fault in Stretto */
+  STRETTO_INTERNAL = 6,         /* a fault in Stretto */
+  STRETTO_INTERRUPTED = 7       /* the check of stretto_set_interrupt_check asked to stop */
 } stretto_status;
 
 /* The message of this thread's latest failure. It lasts until the thread's next failure. */
@@ -50,6 +51,11 @@ STRETTO_API const char* stretto_rule_name(size_t index);
 
 /* Releases text that the library handed over. */
 STRETTO_API void stretto_text_destroy(char* text);
+
+/* Has this thread's calls ask `wants_to_stop` between the steps of their work, as often as before each kernel, so it
+ * must be quick. Unless it answers 0, the call fails with STRETTO_INTERRUPTED, and the engine stays usable. NULL
+ * removes the check. */
+STRETTO_API void stretto_set_interrupt_check(int (*wants_to_stop)(void* user_data), void* user_data);
 
 /* ---- The log, which the whole process shares ---- */
 
@@ -248,7 +254,14 @@ STRETTO_API size_t stretto_engine_metadata_count(const stretto_engine* engine);
 STRETTO_API const char* stretto_engine_metadata_key(const stretto_engine* engine, size_t index);
 STRETTO_API const char* stretto_engine_metadata_value(const stretto_engine* engine, size_t index);
 
-typedef enum stretto_report_format { STRETTO_REPORT_TEXT = 0, STRETTO_REPORT_JSON = 1 } stretto_report_format;
+/* Every report has the first two forms. Only a stretto_report can have others. */
+typedef enum stretto_report_format {
+  STRETTO_REPORT_TEXT = 0,
+  STRETTO_REPORT_JSON = 1,
+  STRETTO_REPORT_DOT = 2,   /* the graph, for Graphviz */
+  STRETTO_REPORT_TRACE = 3, /* the Trace Event Format, for Perfetto or chrome://tracing */
+  STRETTO_REPORT_HTML = 4   /* one page that needs no other file */
+} stretto_report_format;
 
 /* Inputs, outputs, operators, what was fused and what runs where. Release it with stretto_text_destroy. */
 STRETTO_API stretto_status stretto_engine_summary(const stretto_engine* engine, stretto_report_format format,
@@ -267,6 +280,35 @@ STRETTO_API stretto_status stretto_run(stretto_engine* engine, const char* const
 STRETTO_API stretto_status stretto_profile(stretto_engine* engine, const char* const* names,
                                            const stretto_tensor* const* inputs, size_t input_count, int runs,
                                            stretto_report_format format, char** text);
+
+/* ---- Reports, which are made once and written in several forms. Each may outlive its engine. ---- */
+
+typedef struct stretto_report stretto_report;
+
+/* The summary of a model, with its arithmetic and its arena at the typical shapes, or else with a free batch as 1.
+ * Nothing is run. A model that cannot run gives a report too, which tells why. Text, JSON or DOT. */
+STRETTO_API stretto_status stretto_inspect(const char* path, const stretto_options* options, stretto_report** report);
+
+/* What stretto_profile reports. Text, JSON, a trace of the first runs, or HTML. */
+STRETTO_API stretto_status stretto_record_profile(stretto_engine* engine, const char* const* names,
+                                                  const stretto_tensor* const* inputs, size_t input_count, int runs,
+                                                  stretto_report** report);
+
+/* Compares the engine's outputs, from the model's initial state, with those of the back end "reference" in f32 and
+ * without rewrites. Where one differs or holds a NaN, it finds the first layer that does. Text or JSON.
+ * Unless `expected_count` is 0, the outputs are compared with `expected` instead, which has an entry for each, NULL if
+ * it is not to be checked. `tolerance` is the error allowed, below 1; a negative one stands for the precision's own.
+ * All the tensors must lie on the host. */
+STRETTO_API stretto_status stretto_verify(const stretto_engine* engine, const char* const* names,
+                                          const stretto_tensor* const* inputs, size_t input_count,
+                                          const stretto_tensor* const* expected, size_t expected_count,
+                                          double tolerance, stretto_report** report);
+
+/* Release the text with stretto_text_destroy. */
+STRETTO_API stretto_status stretto_report_text(const stretto_report* report, stretto_report_format format, char** text);
+/* 0 for the inspection of a model that cannot run, and for a verification that has failed. */
+STRETTO_API int stretto_report_passed(const stretto_report* report);
+STRETTO_API void stretto_report_destroy(stretto_report* report);
 
 /* ---- Quantisation ---- */
 

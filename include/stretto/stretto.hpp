@@ -37,6 +37,7 @@ enum class ErrorKind {
   kBadInput = STRETTO_BAD_INPUT,
   kLimit = STRETTO_LIMIT,
   kInternal = STRETTO_INTERNAL,
+  kInterrupted = STRETTO_INTERRUPTED,
 };
 
 class Error : public std::runtime_error {
@@ -68,6 +69,7 @@ struct Destroy {
   void operator()(stretto_options* options) const { stretto_options_destroy(options); }
   void operator()(stretto_calibration* calibration) const { stretto_calibration_destroy(calibration); }
   void operator()(stretto_engine* engine) const { stretto_engine_destroy(engine); }
+  void operator()(stretto_report* report) const { stretto_report_destroy(report); }
 };
 
 inline std::string text_or_empty(const char* text) { return text ? text : ""; }
@@ -474,7 +476,35 @@ class PortLists {
 
 }  // namespace detail
 
-enum class ReportFormat { kText = STRETTO_REPORT_TEXT, kJson = STRETTO_REPORT_JSON };
+// Every report has the first two forms. Only a Report can have others.
+enum class ReportFormat {
+  kText = STRETTO_REPORT_TEXT,
+  kJson = STRETTO_REPORT_JSON,
+  kDot = STRETTO_REPORT_DOT,
+  kTrace = STRETTO_REPORT_TRACE,
+  kHtml = STRETTO_REPORT_HTML,
+};
+
+// Findings that are made once and written in several forms.
+class Report {
+ public:
+  explicit Report(detail::Owned<stretto_report> handle) : handle_(std::move(handle)) {}
+
+  std::string text(ReportFormat format = ReportFormat::kText) const {
+    return detail::create<char>(stretto_report_text, handle_.get(), static_cast<stretto_report_format>(format)).get();
+  }
+  // False for the inspection of a model that cannot run, and for a verification that has failed.
+  bool passed() const { return stretto_report_passed(handle_.get()) != 0; }
+
+ private:
+  detail::Owned<stretto_report> handle_;
+};
+
+// The summary of a model, with its arithmetic and its arena, as text, JSON or DOT. It need not be able to run.
+inline Report inspect(const std::filesystem::path& path, const Options& options = {}) {
+  return Report(
+      detail::create<stretto_report>(stretto_inspect, detail::c_text(path.native()), detail::to_c(options).get()));
+}
 
 // The tensors of one run: {x, y} in the model's order, or {{"x", x}, {"y", y}} by name.
 class Inputs {
@@ -648,6 +678,25 @@ class Engine {
       return detail::create<char>(stretto_profile, handle(), in..., runs, static_cast<stretto_report_format>(format))
           .get();
     });
+  }
+
+  // The same, to be written as text, JSON, a trace or HTML.
+  Report record_profile(const Inputs& inputs, int runs = 10) const {
+    return Report(inputs.apply(
+        [&](auto... in) { return detail::create<stretto_report>(stretto_record_profile, handle(), in..., runs); }));
+  }
+
+  // Compares the outputs with those of "reference", and finds the first layer that diverges or makes a NaN. Or else
+  // `expected` has an entry for each output, false if it is not to be checked. The tolerance follows the precision.
+  Report verify(const Inputs& inputs, std::span<const Tensor> expected = {},
+                std::optional<double> tolerance = {}) const {
+    if (tolerance.value_or(0) < 0) throw Error(ErrorKind::kInvalidArgument, "the tolerance is negative");
+    std::vector<const stretto_tensor*> handles(expected.size());
+    for (size_t i = 0; i < handles.size(); ++i) handles[i] = expected[i].handle();
+    return Report(inputs.apply([&](auto... in) {
+      return detail::create<stretto_report>(stretto_verify, handle(), in..., handles.data(), handles.size(),
+                                            tolerance.value_or(-1));
+    }));
   }
 
   // Calibrates this engine's model on the batches, and gives an int8 engine with the same options. What a callback

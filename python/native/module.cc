@@ -10,6 +10,7 @@
 
 #include "operators.h"
 #include "quantization.h"
+#include "signals.h"
 #include "values.h"
 
 namespace stretto::python {
@@ -121,6 +122,7 @@ void translate(const std::exception_ptr& exception, void* /*payload*/) {
   try {
     std::rethrow_exception(exception);
   } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kInterrupted) return raise_from_handler();
     const nb::object raised = nb::module_::import_("stretto._errors")
                                   .attr("from_status")(static_cast<int>(error.kind()), to_text(error.what()));
     PyErr_SetObject(raised.type().ptr(), raised.ptr());
@@ -191,6 +193,7 @@ void define(nb::module_& module) {
   // A daemon thread may rightly hold an engine when the interpreter ends.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
+  watch_signals();
   define_options(module);
   define_engine(module);
   define_quantization(module);

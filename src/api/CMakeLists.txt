@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cc quantization/*.cc)
+file(GLOB sources CONFIGURE_DEPENDS *.cc insight/*.cc quantization/*.cc)
 add_library(stretto SHARED ${sources})
 target_include_directories(stretto PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_definitions(stretto PRIVATE STRETTO_VERSION="${PROJECT_VERSION}")

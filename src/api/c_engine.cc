@@ -76,18 +76,23 @@ std::vector<const Tensor*> stretto::ordered_inputs(const Engine& engine, const c
   return order_inputs(engine.inputs(), given, std::move(tensors));
 }
 
+void stretto::with_model_file(const char* path, const std::function<void(const Blob&, const std::string&)>& open) {
+  std::string file = required(path, "path");
+  if (file.empty()) throw invalid_argument("the model's path is empty");
+  while (file.size() > 1 && file.ends_with('/')) file.pop_back();
+  try {
+    const std::string start = find_model_file(file);
+    open(Blob::map_file(start), absolute_path(start));
+  } catch (const Error& error) {
+    throw error.kind() == ErrorKind::kInvalidArgument ? error : error.within(escape(file));
+  }
+}
+
 stretto_status stretto_load(const char* path, const stretto_options* options, stretto_engine** engine) {
   return guarded([&] {
     required(engine, "engine");
-    std::string file = required(path, "path");
-    if (file.empty()) throw invalid_argument("the model's path is empty");
-    while (file.size() > 1 && file.ends_with('/')) file.pop_back();
-    try {
-      const std::string start = find_model_file(file);
-      *engine = load(Blob::map_file(start), absolute_path(start), options);
-    } catch (const Error& error) {
-      throw error.kind() == ErrorKind::kInvalidArgument ? error : error.within(escape(file));
-    }
+    with_model_file(path,
+                    [&](const Blob& content, const std::string& file) { *engine = load(content, file, options); });
   });
 }
 
@@ -150,13 +155,6 @@ const char* stretto_engine_metadata_value(const stretto_engine* engine, size_t i
   return entry != nullptr ? entry->second.c_str() : nullptr;
 }
 
-stretto_status stretto_engine_summary(const stretto_engine* engine, stretto_report_format format, char** text) {
-  return guarded([&] {
-    required(text, "text");
-    *text = hand_over(summary_report(required(engine, "engine")->core(), checked_format(format)));
-  });
-}
-
 stretto_status stretto_run(stretto_engine* engine, const char* const* names, const stretto_tensor* const* inputs,
                            size_t input_count, stretto_tensor** outputs, size_t output_count) {
   return guarded([&] {
@@ -174,14 +172,5 @@ stretto_status stretto_run(stretto_engine* engine, const char* const* names, con
     for (size_t i = 0; i < output_count; ++i) {
       if (made[i]) outputs[i] = made[i].release();
     }
-  });
-}
-
-stretto_status stretto_profile(stretto_engine* engine, const char* const* names, const stretto_tensor* const* inputs,
-                               size_t input_count, int runs, stretto_report_format format, char** text) {
-  return guarded([&] {
-    required(text, "text");
-    const auto ordered = ordered_inputs(required(engine, "engine")->core(), names, inputs, input_count);
-    *text = hand_over(profile_report(engine->clone, ordered, runs, checked_format(format)));
   });
 }

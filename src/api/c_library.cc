@@ -8,6 +8,7 @@
 #include "api/handles.h"
 #include "backends/registry.h"
 #include "base/log.h"
+#include "runtime/interrupt.h"
 
 namespace stretto {
 namespace {
@@ -44,6 +45,8 @@ stretto_status report_current_exception() noexcept {
     return report(static_cast<stretto_status>(error.kind()), "", error.what());
   } catch (const NeedsExample& error) {
     return report(STRETTO_UNSUPPORTED, "", error.what());
+  } catch (const Interrupted& error) {
+    return report(STRETTO_INTERRUPTED, "", error.what());
   } catch (const std::bad_alloc&) {
     return report(STRETTO_LIMIT, "", "out of memory");
   } catch (const std::length_error&) {
@@ -58,7 +61,7 @@ stretto_status report_current_exception() noexcept {
 ReportFormat checked_format(stretto_report_format format) {
   if (format == STRETTO_REPORT_TEXT) return ReportFormat::kText;
   if (format == STRETTO_REPORT_JSON) return ReportFormat::kJson;
-  throw invalid_argument("{} is not a report format", static_cast<int>(format));
+  throw invalid_argument("this report is text or JSON, and {} is the format of neither", static_cast<int>(format));
 }
 
 char* hand_over(const std::string& text) {
@@ -144,6 +147,10 @@ stretto_status stretto_set_log_callback(stretto_log_callback callback, void* use
     };
     set_log_sink(callback != nullptr ? sink : nullptr);
   });
+}
+
+void stretto_set_interrupt_check(int (*wants_to_stop)(void*), void* user_data) {
+  set_interrupt_check({wants_to_stop, user_data});
 }
 
 void stretto_text_destroy(char* text) { std::free(text); }

@@ -43,12 +43,14 @@ void Clone::run(std::span<const Tensor* const> inputs, std::span<Tensor> outputs
   std::ranges::move(std::span(results).last(state_.size()), state_.begin());
 }
 
-std::shared_ptr<const Variant> Clone::rehearse(std::span<const Tensor* const> inputs, Profile* profile) {
+Clone::Rehearsal Clone::rehearse(std::span<const Tensor* const> inputs, Observer* observer) {
   const std::lock_guard lock(mutex_);
   RunOptions options = run_options(inputs);
-  options.profile = profile;
+  options.observer = observer;
   std::vector<Tensor> results(engine_->output_count() + state_.size());
-  return engine_->run(with_state(inputs), results, options);
+  std::shared_ptr<const Variant> variant = engine_->run(with_state(inputs), results, options);
+  results.resize(engine_->output_count());
+  return {std::move(variant), std::move(results)};
 }
 
 }  // namespace stretto

@@ -24,9 +24,13 @@ class Clone {
   /// `inputs` are in the model's order, and `outputs` as for Program::run. Those that it allocates lie on the device if
   /// any input does. A failure leaves the state as it was.
   void run(std::span<const Tensor* const> inputs, std::span<Tensor> outputs);
-  /// A run from the present state whose results, the new state among them, are dropped. Returns the variant that ran,
-  /// which the entries of `profile` point into.
-  std::shared_ptr<const Variant> rehearse(std::span<const Tensor* const> inputs, Profile* profile);
+
+  struct Rehearsal {
+    std::shared_ptr<const Variant> variant;  ///< Holds the nodes that an observer has seen.
+    std::vector<Tensor> outputs;
+  };
+  /// A run from the present state, which it leaves as it is.
+  Rehearsal rehearse(std::span<const Tensor* const> inputs, Observer* observer = nullptr);
 
  private:
   RunOptions run_options(std::span<const Tensor* const> inputs) const;

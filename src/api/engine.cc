@@ -52,8 +52,10 @@ std::string fusion_key(const EngineOptions& options) {
 Engine::Engine(const Blob& content, const std::string& path, EngineOptions options)
     : Engine(std::move(options), [&](const ImportOptions& import) { return open_model(content, path, import); }) {}
 
-Engine::Engine(const Engine& source, EngineOptions options)
-    : Engine(std::move(options), [&](const ImportOptions&) { return source.model_; }) {}
+Engine::Engine(const Engine& source, EngineOptions options) : Engine(source.model_, std::move(options)) {}
+
+Engine::Engine(const std::shared_ptr<const Model>& model, EngineOptions options)
+    : Engine(std::move(options), [&](const ImportOptions&) { return model; }) {}
 
 Engine::Engine(EngineOptions options, const std::function<std::shared_ptr<const Model>(const ImportOptions&)>& open)
     : options_(completed(std::move(options))),
@@ -146,12 +148,8 @@ void Engine::plan_ahead() {
   const bool asked = options_.backend.tune || !options_.typical_shapes.empty();
   if (!asked && (!device_ || !variant() || !std::ranges::all_of(inputs(), has_fixed_shape))) return;
 
-  std::vector<Tensor> typical = typical_inputs(inputs(), options_.typical_shapes);
-  for (const Variable& variable : variables_) typical.push_back(variable.initial);
-  const std::vector<const Tensor*> arguments = addresses_of(typical);
   try {
-    (general_ && general_->accept(arguments, {}) ? general_ : special_variant(arguments, {}))
-        ->program.prepare(arguments);
+    prepare(options_.typical_shapes);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kBadInput) throw;
     if (!asked) return;  // A run will say the same.
@@ -159,6 +157,14 @@ void Engine::plan_ahead() {
     // The fault may lie in the guessed types or the made-up values.
     warn(fmt::format("the typical shapes are ignored, as zeros of them fail: {}", error.what()));
   }
+}
+
+std::shared_ptr<const Plan> Engine::prepare(const std::map<std::string, Ints, std::less<>>& shapes) {
+  std::vector<Tensor> typical = typical_inputs(inputs(), shapes);
+  for (const Variable& variable : variables_) typical.push_back(variable.initial);
+  const std::vector<const Tensor*> arguments = addresses_of(typical);
+  return (general_ && general_->accept(arguments, {}) ? general_ : special_variant(arguments, {}))
+      ->program.prepare(arguments);
 }
 
 std::shared_ptr<const Variant> Engine::variant() const {
@@ -229,7 +235,7 @@ std::shared_ptr<const Variant> Engine::run(std::span<const Tensor* const> argume
     const ContextPool::Lease context = contexts_.borrow();
     const FastFloatScope fast_floats;
     Team team(threads_);
-    variant->program.run(arguments, results, {*context, team, options.profile, options.stream, options.device_outputs},
+    variant->program.run(arguments, results, {*context, team, options.observer, options.stream, options.device_outputs},
                          std::move(bindings).value_or(Bindings()));
     return variant;
   } catch (const Error& error) {

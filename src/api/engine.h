@@ -39,7 +39,7 @@ std::string fusion_key(const EngineOptions& options);
 struct RunOptions {
   CallersStream stream;
   bool device_outputs = false;
-  Profile* profile = nullptr;
+  Observer* observer = nullptr;
 };
 
 /// What all clones of a model share. Safe to use from many threads. Nearly every model has one variant, built by the
@@ -50,6 +50,8 @@ class Engine {
   Engine(const Blob& content, const std::string& path, EngineOptions options);
   /// The same model under other options. Those of its import must be the same.
   Engine(const Engine& source, EngineOptions options);
+  /// A model that was opened with these options.
+  Engine(const std::shared_ptr<const Model>& model, EngineOptions options);
 
   const std::vector<Port>& inputs() const { return model_->inputs(); }
   /// What the file leaves open is as in `variant()`, once there is one.
@@ -73,9 +75,13 @@ class Engine {
   std::vector<const std::string*> warnings() const;
 
   /// `arguments` are the inputs in the model's order, and then the variables. `results` are the outputs, as for
-  /// Program::run, and then the variables' new values. Returns the variant that ran, which a profile points into.
+  /// Program::run, and then the variables' new values. Returns the variant that ran, which an observer's nodes are in.
   std::shared_ptr<const Variant> run(std::span<const Tensor* const> arguments, std::span<Tensor> results,
                                      const RunOptions& options);
+
+  /// Makes the first plan for zeros of these shapes, by input, and a variant for them if none suits. An input whose
+  /// sizes are all fixed needs no entry.
+  std::shared_ptr<const Plan> prepare(const std::map<std::string, Ints, std::less<>>& shapes);
 
   /// Blocks until the work in one of the caller's streams has ended.
   void wait_for(void* stream);

@@ -83,6 +83,8 @@ ReportFormat checked_format(stretto_report_format format);
 /// The inputs of a call such as stretto_run, checked and in the model's order.
 std::vector<const Tensor*> ordered_inputs(const Engine& engine, const char* const* names,
                                           const stretto_tensor* const* inputs, size_t count);
+/// Calls `open` with the content and the absolute path of the file that a caller's path stands for. Errors name it.
+void with_model_file(const char* path, const std::function<void(const Blob&, const std::string&)>& open);
 /// The path from the root, since a file may be needed later, when the working directory has changed.
 std::string absolute_path(const std::string& path);
 /// Calls `release`, unless that is null, with `user_data` when the last copy goes.

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "runtime/interrupt.h"
 
 namespace stretto {
 
@@ -17,7 +18,9 @@ engine_file::Fused fuse(Graph graph, const OptimizeOptions& passes, const LayerS
     }
   }
   std::vector<std::string> warnings;
+  check_interrupt();
   RewriteCounts rewrites = optimize(graph, passes, &warnings);
+  check_interrupt();
   missing.check_against(graph);
   for (const auto& [rule, count] : rewrites) log(LogLevel::kDebug, "{} applied {}", rule, plural(count, "time"));
   return {std::move(graph), std::move(rewrites), std::move(warnings)};

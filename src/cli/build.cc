@@ -3,12 +3,13 @@
 
 #include "cli/commands.h"
 #include "cli/failure.h"
+#include "cli/progress.h"
 
 namespace stretto::cli {
 
 Json save_engine(const Engine& engine, const std::string& path) {
   try {
-    engine.save(path);
+    with_progress("saving", [&] { engine.save(path); });
   } catch (const Error& error) {
     fail("{}", error.what());  // A file that cannot be written is a failure, not a wrong call.
   }
@@ -20,7 +21,7 @@ void print_saved(const Json& saved) {
 }
 
 void build(const CommonArguments& common, const BuildArguments& arguments) {
-  const Engine engine = Engine::load(common.model, common.options);
+  const Engine engine = load_engine(common.model, common.options);
   if (!arguments.examples.files.empty()) engine.run(to_inputs(read_feeds(arguments.examples, engine.inputs())));
   print_warnings(engine);
   const Json saved = save_engine(engine, arguments.output_file);

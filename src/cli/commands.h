@@ -28,6 +28,19 @@ struct BenchArguments {
   double seconds = 2;
   unsigned seed = 0;
   bool profile = false;
+  std::string trace_file;
+  std::string html_file;
+};
+
+struct InspectArguments {
+  std::optional<std::string> dot_file;  // empty or "-" for standard output
+};
+
+struct VerifyArguments {
+  InputArguments inputs;
+  std::vector<std::string> expected_files;  // each FILE or NAME=FILE
+  std::optional<double> tolerance;
+  unsigned seed = 0;
 };
 
 struct BuildArguments {
@@ -36,8 +49,9 @@ struct BuildArguments {
 };
 
 void run(const CommonArguments& common, const RunArguments& arguments);
-void inspect(const CommonArguments& common);
+void inspect(const CommonArguments& common, const InspectArguments& arguments);
 void bench(const CommonArguments& common, const BenchArguments& arguments);
+void verify(const CommonArguments& common, const VerifyArguments& arguments);
 void build(const CommonArguments& common, const BuildArguments& arguments);
 void list_devices(bool json);
 void list_rules(bool json);

@@ -22,20 +22,19 @@ struct Value {
 };
 
 // As in TensorFlow, "x" and "x:0" stand for each other.
-auto find_input(const std::vector<Port>& ports, const std::string& name) {
+auto find_port(const std::vector<Port>& ports, const std::string& name) {
   if (const auto exact = std::ranges::find(ports, name, &Port::name); exact != ports.end()) return exact;
   return std::ranges::find_if(ports,
                               [&](const Port& port) { return port.name == name + ":0" || port.name + ":0" == name; });
 }
 
-bool has_input(const std::vector<Port>& ports, const std::string& name) {
-  return find_input(ports, name) != ports.end();
-}
+bool has_port(const std::vector<Port>& ports, const std::string& name) { return find_port(ports, name) != ports.end(); }
 
-std::string list_inputs(const std::vector<Port>& ports) {
+// `role` is "input" or "output".
+std::string list_ports(const std::vector<Port>& ports, std::string_view role) {
   std::vector<std::string> names;
   for (const Port& port : ports) names.push_back(fmt::format("\"{}\"", port.name));
-  return ports.empty() ? "it takes none" : fmt::format("its inputs are {}", fmt::join(names, ", "));
+  return ports.empty() ? "it takes none" : fmt::format("its {}s are {}", role, fmt::join(names, ", "));
 }
 
 // Splits NAME=FILE. Names and paths may both contain '=', so an input's name or an existing file settles where.
@@ -62,7 +61,7 @@ std::vector<Value> archive_values(const std::string& input, const std::string& p
   std::vector<Value> values;
   for (size_t position = 0;; ++position) {
     const auto next = std::ranges::find(arrays, fmt::format("arr_{}", position), &NamedTensor::name);
-    if (next == arrays.end() || has_input(ports, next->name)) break;
+    if (next == arrays.end() || has_port(ports, next->name)) break;
     values.push_back({"", origin(next->name), next->tensor});
     arrays.erase(next);
   }
@@ -86,7 +85,7 @@ std::vector<Value> read_values(const std::string& input, const std::string& path
     value.content = decode_jpeg(bytes);
   } else if (const std::optional<NamedTensor> proto = decode_tensor_proto(bytes)) {
     value.content = proto->tensor;
-    if (input.empty() && has_input(ports, proto->name)) value.input = proto->name;
+    if (input.empty() && has_port(ports, proto->name)) value.input = proto->name;
   } else {
     fail("it is not a .npy or .npz file, a whole ONNX TensorProto, a PNG or a JPEG");
   }
@@ -94,21 +93,23 @@ std::vector<Value> read_values(const std::string& input, const std::string& path
 }
 
 // For each port, its value or null.
-std::vector<const Value*> assign(const std::vector<Value>& values, const std::vector<Port>& ports) {
+std::vector<const Value*> assign(const std::vector<Value>& values, const std::vector<Port>& ports,
+                                 std::string_view role) {
   std::vector<const Value*> assigned(ports.size());
   for (const Value& value : values) {
     if (value.input.empty()) continue;
-    const auto port = find_input(ports, value.input);
+    const auto port = find_port(ports, value.input);
     if (port == ports.end())
-      fail("{}: the model has no input \"{}\"; {}", value.origin, value.input, list_inputs(ports));
+      fail("{}: the model has no {} \"{}\"; {}", value.origin, role, value.input, list_ports(ports, role));
     const Value*& slot = assigned[port - ports.begin()];
-    if (slot) fail_usage("input \"{}\" is given twice: by {} and by {}", value.input, slot->origin, value.origin);
+    if (slot) fail_usage("{} \"{}\" is given twice: by {} and by {}", role, value.input, slot->origin, value.origin);
     slot = &value;
   }
   for (const Value& value : values) {
     if (!value.input.empty()) continue;
     const auto slot = std::ranges::find(assigned, nullptr);
-    if (slot == assigned.end()) fail("{}: the model has no input left for it; {}", value.origin, list_inputs(ports));
+    if (slot == assigned.end())
+      fail("{}: the model has no {} left for it; {}", value.origin, role, list_ports(ports, role));
     *slot = &value;
   }
   return assigned;
@@ -133,28 +134,44 @@ Feed to_feed(const Value& value, const Port& port, const PictureOptions& options
           fmt::format("{} (converted from {})", value.origin, dtype_name(tensor.dtype()))};
 }
 
-}  // namespace
-
-std::vector<Feed> read_feeds(const InputArguments& arguments, const std::vector<Port>& ports) {
+std::vector<Value> read_files(const std::vector<std::string>& files, const std::vector<Port>& ports) {
   std::vector<Value> values;
-  for (const std::string& argument : arguments.files) {
+  for (const std::string& argument : files) {
     const auto named = split_argument(argument, ports);
     std::ranges::move(concerning(named.second, [&] { return read_values(named.first, named.second, ports); }),
                       std::back_inserter(values));
   }
+  return values;
+}
+
+}  // namespace
+
+std::vector<Feed> read_feeds(const InputArguments& arguments, const std::vector<Port>& ports) {
+  const std::vector<Value> values = read_files(arguments.files, ports);
   const auto is_picture = [](const Value& value) { return std::holds_alternative<Picture>(value.content); };
   if (!arguments.picture.is_default() && std::ranges::none_of(values, is_picture)) {
     fail_usage("--mean, --std, --pixel-range and --bgr apply to pictures, and no input is one");
   }
 
   std::vector<Feed> feeds;
-  const std::vector<const Value*> assigned = assign(values, ports);
+  const std::vector<const Value*> assigned = assign(values, ports, "input");
   for (size_t i = 0; i < ports.size(); ++i) {
     if (const Value* value = assigned[i]) {
       feeds.push_back(concerning(value->origin, [&] { return to_feed(*value, ports[i], arguments.picture); }));
     }
   }
   return feeds;
+}
+
+std::vector<Tensor> read_expected(const std::vector<std::string>& files, const std::vector<Port>& outputs) {
+  const std::vector<Value> values = read_files(files, outputs);
+  std::vector<Tensor> expected;
+  for (const Value* value : assign(values, outputs, "output")) {
+    const Tensor* tensor = value ? std::get_if<Tensor>(&value->content) : nullptr;
+    if (value && !tensor) fail("{}: an expected output must be an array, not a picture", value->origin);
+    expected.push_back(tensor ? *tensor : Tensor());
+  }
+  return expected;
 }
 
 Inputs to_inputs(const std::vector<Feed>& feeds) {

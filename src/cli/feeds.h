@@ -24,6 +24,8 @@ struct Feed {
 
 // Values that have a name go to that input, and the rest fill the other inputs in order. Inputs may remain without one.
 std::vector<Feed> read_feeds(const InputArguments& arguments, const std::vector<Port>& ports);
+// The same for the values expected of outputs: one for each, false where no file gives it.
+std::vector<Tensor> read_expected(const std::vector<std::string>& files, const std::vector<Port>& outputs);
 
 Inputs to_inputs(const std::vector<Feed>& feeds);
 void print_feeds(const std::vector<Feed>& feeds);

@@ -1,5 +1,6 @@
 // The stretto command's arguments, help and exit status.
 #include <CLI/CLI.hpp>
+#include <array>
 #include <charconv>
 #include <cstdio>
 
@@ -17,6 +18,7 @@ constexpr const char* kExamples = R"(Examples:
   stretto inspect model.onnx
   stretto run model.onnx x=input.npy -o outputs.npz
   stretto bench model.onnx --threads 1
+  stretto verify model.onnx --precision bf16
   stretto build model.onnx -o model.stretto
   stretto quantize model.onnx --data samples/ -o int8.stretto
 
@@ -31,12 +33,32 @@ constexpr const char* kRunExamples = R"(Examples:
 
 constexpr const char* kInspectExamples = R"(Examples:
   stretto inspect model.onnx
-  stretto inspect model.onnx --shape image=1x3x224x224 --json)";
+  stretto inspect model.onnx --shape image=1x3x224x224 --json
+  stretto inspect model.onnx --dot | dot -Tsvg -o model.svg
+
+Nothing is run, and a model that cannot run is described too.)";
 
 constexpr const char* kBenchExamples = R"(Examples:
   stretto bench resnet.onnx --threads 1
   stretto bench bert.onnx --shape input_ids=1x128 --shape attention_mask=1x128 --profile
+  stretto bench resnet.onnx --html profile.html --trace trace.json
   stretto bench detector.onnx photo.jpg --runs 100 --json)";
+
+constexpr const char* kVerifyExamples = R"(Examples:
+  stretto verify model.onnx --backend cuda --precision f16
+  stretto verify resnet.onnx cat.jpg --ranges resnet.json --tolerance 0.05
+  stretto verify model.onnx inputs.npz --expect outputs.npz
+
+An output's error is its largest difference over its largest expected magnitude. Where one is beyond the tolerance, or
+holds a NaN, the report names the first layer at fault and the exit status is 1.)";
+
+constexpr const char* kDevicesExamples = R"(Examples:
+  stretto devices
+  stretto devices --json)";
+
+constexpr const char* kRulesExamples = R"(Examples:
+  stretto rules
+  stretto inspect model.onnx --disable-rule fuse-attention)";
 
 constexpr const char* kBuildExamples = R"(Examples:
   stretto build resnet.onnx -o resnet.stretto --precision bf16
@@ -170,6 +192,19 @@ void add_run_options(CLI::App& command, RunArguments& arguments) {
       ->option_text("N");
 }
 
+void add_inspect_options(CLI::App& command, InspectArguments& arguments) {
+  const auto assign = [&arguments](const std::string& file) { arguments.dot_file = file; };
+  command
+      .add_option_function<std::string>("--dot", assign, "Draw the graph for Graphviz (default: to standard output)")
+      ->expected(0, 1)
+      ->default_str("-")
+      ->option_text("[FILE]");
+}
+
+void add_seed(CLI::App& command, unsigned& seed) {
+  command.add_option("--seed", seed, "For the inputs that no file gives (default: 0)")->option_text("N");
+}
+
 void add_bench_options(CLI::App& command, BenchArguments& arguments) {
   add_inputs(command, arguments.inputs);
   auto* seconds = command.add_option("--seconds", arguments.seconds, "How long to measure (default: 2)")
@@ -179,8 +214,23 @@ void add_bench_options(CLI::App& command, BenchArguments& arguments) {
       ->check(at_least_one())
       ->excludes(seconds)
       ->option_text("N");
-  command.add_option("--seed", arguments.seed, "For the inputs that no file gives (default: 0)")->option_text("N");
-  command.add_flag("--profile", arguments.profile, "Also report each node's time, kernel and arithmetic rate");
+  add_seed(command, arguments.seed);
+  command.add_flag("--profile", arguments.profile, "Also report each layer's time, kernel and arithmetic rate");
+  command.add_option("--trace", arguments.trace_file, "Profile, and write a trace for Perfetto or chrome://tracing")
+      ->option_text("X.json");
+  command.add_option("--html", arguments.html_file, "Profile, and write a page with the graph coloured by time")
+      ->option_text("X.html");
+}
+
+void add_verify_options(CLI::App& command, VerifyArguments& arguments) {
+  add_inputs(command, arguments.inputs);
+  add_list(command, "--expect", arguments.expected_files, "[NAME=]FILE",
+           "Compare with these outputs, not with reference");
+  const auto assign = [&arguments](double given) { arguments.tolerance = given; };
+  command
+      .add_option_function<double>("--tolerance", assign, "The error allowed (default: f32 1e-4, f16 0.02, others 0.1)")
+      ->option_text("X");
+  add_seed(command, arguments.seed);
 }
 
 void add_build_options(CLI::App& command, BuildArguments& arguments) {
@@ -205,8 +255,9 @@ void add_quantize_options(CLI::App& command, QuantizeArguments& arguments) {
   add_picture_options(command, arguments.picture);
 }
 
-CLI::App& add_listing(CLI::App& app, const std::string& name, const std::string& purpose, CommonArguments& common) {
-  CLI::App& command = *app.add_subcommand(name, purpose);
+CLI::App& add_listing(CLI::App& app, const std::string& name, const std::string& purpose, const char* examples,
+                      CommonArguments& common) {
+  CLI::App& command = *app.add_subcommand(name, purpose)->footer(examples);
   command.add_flag("--json", common.json, "Report as JSON");
   return command;
 }
@@ -214,7 +265,9 @@ CLI::App& add_listing(CLI::App& app, const std::string& name, const std::string&
 void dispatch(int argc, char** argv) {
   CommonArguments common;
   RunArguments run_arguments;
+  InspectArguments inspect_arguments;
   BenchArguments bench_arguments;
+  VerifyArguments verify_arguments;
   BuildArguments build_arguments;
   QuantizeArguments quantize_arguments;
 
@@ -224,13 +277,19 @@ void dispatch(int argc, char** argv) {
   auto& run_command = add_command(app, "run", "Run a model on arrays or pictures", kRunExamples, common);
   auto& inspect_command = add_command(app, "inspect", "Describe a model and how it will run", kInspectExamples, common);
   auto& bench_command = add_command(app, "bench", "Measure a model's latency", kBenchExamples, common);
+  auto& verify_command =
+      add_command(app, "verify", "Compare a back end and precision with the reference", kVerifyExamples, common);
   auto& build_command = add_command(app, "build", "Save a model as an engine file", kBuildExamples, common);
   auto& quantize_command =
       add_command(app, "quantize", "Calibrate a model for int8, and save it", kQuantizeExamples, common);
-  auto& devices_command = add_listing(app, "devices", "List the back ends and devices that are usable here", common);
-  auto& rules_command = *add_listing(app, "rules", "List the passes' rewrite rules, in order", common).alias("passes");
+  auto& devices_command =
+      add_listing(app, "devices", "List the back ends and devices that are usable here", kDevicesExamples, common);
+  auto& rules_command =
+      *add_listing(app, "rules", "List the passes' rewrite rules, in order", kRulesExamples, common).alias("passes");
   add_run_options(run_command, run_arguments);
+  add_inspect_options(inspect_command, inspect_arguments);
   add_bench_options(bench_command, bench_arguments);
+  add_verify_options(verify_command, verify_arguments);
   add_build_options(build_command, build_arguments);
   add_quantize_options(quantize_command, quantize_arguments);
 
@@ -245,16 +304,26 @@ void dispatch(int argc, char** argv) {
   }
 
   if (run_command) return run(common, run_arguments);
-  if (inspect_command) return inspect(common);
+  if (inspect_command) return inspect(common, inspect_arguments);
   if (bench_command) return bench(common, bench_arguments);
+  if (verify_command) return verify(common, verify_arguments);
   if (build_command) return build(common, build_arguments);
   if (quantize_command) return quantize(common, quantize_arguments);
   if (devices_command) return list_devices(common.json);
   if (rules_command) return list_rules(common.json);
-  fail_usage("expected a command: run, inspect, bench, build, quantize, devices or rules\nSee `stretto --help`.");
+  fail_usage(
+      "expected a command: run, inspect, bench, verify, build, quantize, devices or rules\nSee `stretto --help`.");
+}
+
+// As the library prints it, but a name in a message cannot steer the terminal.
+void print_log(LogLevel level, std::string_view message) {
+  constexpr std::array kLevels{"off", "error", "warning", "info", "debug"};
+  const char* name = kLevels.at(static_cast<size_t>(level));
+  std::fputs(fmt::format("stretto {}: {}\n", name, printable_lines(message)).c_str(), stderr);
 }
 
 int report(std::string_view message, int status) {
+  std::fflush(stdout);  // so that a report comes before its verdict
   std::fputs(fmt::format("stretto: {}\n", printable_lines(message)).c_str(), stderr);
   return status;
 }
@@ -265,6 +334,7 @@ int report(std::string_view message, int status) {
 int main(int argc, char** argv) {
   using namespace stretto::cli;
   try {
+    stretto::set_log_callback(print_log);
     dispatch(argc, argv);
     return std::fflush(stdout) == 0 ? 0 : report("cannot write to standard output", kFailure);
   } catch (const stretto::Error& error) {

@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/failure.h"
 #include "cli/files/npz.h"
+#include "cli/progress.h"
 #include "cli/summary.h"
 
 namespace stretto::cli {
@@ -12,12 +13,12 @@ namespace stretto::cli {
 void run(const CommonArguments& common, const RunArguments& arguments) {
   const auto labels = arguments.labels_file.empty() ? std::vector<std::string>() : read_labels(arguments.labels_file);
   const Stopwatch load_time;
-  const Engine engine = Engine::load(common.model, common.options);
+  const Engine engine = load_engine(common.model, common.options);
   const double load_ms = load_time.milliseconds();
 
   const std::vector<Feed> feeds = read_feeds(arguments.inputs, engine.inputs());
   const Stopwatch run_time;
-  const std::vector<Tensor> results = engine.run(to_inputs(feeds));
+  const std::vector<Tensor> results = with_progress("running", [&] { return engine.run(to_inputs(feeds)); });
   const double run_ms = run_time.milliseconds();
   print_warnings(engine);
 

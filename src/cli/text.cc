@@ -7,6 +7,9 @@
 #include <bit>
 #include <nlohmann/json.hpp>
 
+#include "cli/failure.h"
+#include "cli/files/bytes.h"
+
 namespace stretto::cli {
 namespace {
 
@@ -66,6 +69,11 @@ Json describe(const std::string& name, const Tensor& tensor) {
 
 void print_json(const Json& report) {
   fmt::print("{}\n", report.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace));
+}
+
+void save_report(const Report& report, ReportFormat format, const std::string& path) {
+  const std::string text = printable_lines(report.text(format));
+  concerning(path, [&] { write_file(path, text); });
 }
 
 void print_warnings(const Engine& engine) {

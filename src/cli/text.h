@@ -22,6 +22,8 @@ std::string type_text(const Port& port);
 // The name, dtype and shape, as the start of a report's entry.
 Json describe(const std::string& name, const Tensor& tensor);
 void print_json(const Json& report);
+// Writes one of a report's forms to a file, as `printable_lines` has it.
+void save_report(const Report& report, ReportFormat format, const std::string& path);
 // To standard error.
 void print_warnings(const Engine& engine);
 

@@ -11,7 +11,7 @@
 namespace stretto {
 
 class DeviceContext;
-class Profile;
+class Observer;
 
 /// Memory that is kept from run to run. It only grows, so it levels off at what the largest plan needs.
 class Context {
@@ -56,7 +56,7 @@ class ContextPool {
 struct Execution {
   Context& context;
   Team& team;
-  Profile* profile = nullptr;   ///< Receives each node's time, unless null.
+  Observer* observer = nullptr;
   CallersStream stream;         ///< Where a device's work is queued, in place of the context's own stream.
   bool device_outputs = false;  ///< Whether the outputs that the run allocates lie on the device.
 };

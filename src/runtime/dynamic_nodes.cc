@@ -6,7 +6,8 @@
 #include "base/overloaded.h"
 #include "ir/custom_operator.h"
 #include "ir/evaluate.h"
-#include "runtime/profile.h"
+#include "runtime/interrupt.h"
+#include "runtime/observer.h"
 
 namespace stretto {
 namespace {
@@ -63,6 +64,7 @@ Tensors run_loop(const op::Loop& loop, const Program& body, Inputs inputs, const
   const int64_t limit = host.scalar(*inputs[0]);
   bool go_on = host.scalar(*inputs[1]) != 0;
   for (int64_t i = 0; i < limit && go_on; ++i) {
+    check_interrupt();
     iteration.assign(Ints{i});
     Tensors outputs = run_subgraph(body, arguments, bindings, host.execution);
     auto output = std::make_move_iterator(outputs.begin());
@@ -78,13 +80,15 @@ Tensors run_loop(const op::Loop& loop, const Program& body, Inputs inputs, const
 }
 
 Tensors run_custom(const Node& node, const CustomOperator& kernel, Inputs inputs, const HostView& host) {
-  const auto start = Profile::Clock::now();
+  const auto start = Observer::Clock::now();
   Tensors arguments;
   for (const Tensor* input : inputs) arguments.push_back(input != nullptr ? host(*input) : Tensor());
   Tensors outputs;
   for (const Type& type : kernel.infer(arguments)) outputs.push_back(Tensor::zeros(type.dtype, to_ints(type.shape)));
   kernel.run(arguments, outputs);
-  if (host.execution.profile != nullptr) host.execution.profile->add(node, "custom", 0, start);
+  if (Observer* observer = host.execution.observer) {
+    observer->after_node({node, "custom", 0, start, Observer::Clock::now(), outputs});
+  }
   return outputs;
 }
 

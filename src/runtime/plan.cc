@@ -4,7 +4,8 @@
 
 #include "base/error.h"
 #include "runtime/device_context.h"
-#include "runtime/profile.h"
+#include "runtime/interrupt.h"
+#include "runtime/observer.h"
 
 namespace stretto {
 namespace {
@@ -16,7 +17,42 @@ void* resolve(const Plan::Address& address, const Context& context) {
   return reinterpret_cast<void*>(at);  // NOLINT(performance-no-int-to-ptr)
 }
 
+void call(const Plan::Step& step, const Frame& frame) {
+  try {
+    step.call.run(frame);
+  } catch (const Error& error) {
+    throw step.node != nullptr ? blame_inputs(error, *step.node) : error;
+  }
+}
+
+std::vector<Tensor> copy_results(const Plan::Step& step, const Frame& frame) {
+  std::vector<Tensor> copies;
+  for (size_t i = 0; i < step.results.size(); ++i) {
+    const Tensor& copy = copies.emplace_back(step.results[i].dtype(), step.results[i].shape());
+    if (frame.stream == nullptr) {
+      std::copy_n(frame.output<std::byte>(i), copy.byte_size(), copy.mutable_bytes());
+    } else if (copy.count() > 0) {
+      frame.stream->download(copy.mutable_bytes(), frame.outputs[i], copy.byte_size());
+      frame.stream->synchronize();
+    }
+  }
+  return copies;
+}
+
+void call_observed(const Plan::Step& step, const Frame& frame, Observer& observer) {
+  const auto time_when_idle = [&] {
+    if (frame.stream != nullptr) frame.stream->synchronize();
+    return Observer::Clock::now();
+  };
+  const auto start = time_when_idle();
+  call(step, frame);
+  const auto end = time_when_idle();
+  const std::vector<Tensor> copies = observer.wants_elements() ? copy_results(step, frame) : std::vector<Tensor>();
+  observer.after_node({*step.node, step.call.name, step.flops, start, end, copies.empty() ? step.results : copies});
+}
+
 void run_step(const Plan::Step& step, const Execution& execution, Stream* stream = nullptr) {
+  if (stream == nullptr) check_interrupt();
   Context& context = execution.context;
   context.operands.clear();
   for (const Plan::Address& address : step.operands) context.operands.push_back(resolve(address, context));
@@ -27,16 +63,8 @@ void run_step(const Plan::Step& step, const Execution& execution, Stream* stream
                     execution.team,
                     stream,
                     resolve(step.fault, context)};
-  const bool timed = execution.profile != nullptr && step.node != nullptr;
-  if (timed && stream != nullptr) stream->synchronize();
-  const auto start = timed ? Profile::Clock::now() : Profile::Clock::time_point();
-  try {
-    step.call.run(frame);
-    if (timed && stream != nullptr) stream->synchronize();
-  } catch (const Error& error) {
-    throw step.node != nullptr ? blame_inputs(error, *step.node) : error;
-  }
-  if (timed) execution.profile->add(*step.node, step.call.name, step.flops, start);
+  const bool observed = execution.observer != nullptr && step.node != nullptr;
+  observed ? call_observed(step, frame, *execution.observer) : call(step, frame);
 }
 
 /// One run of a plan that has steps for a device.
@@ -100,7 +128,7 @@ class DeviceRun {
 void Plan::run(std::span<const Tensor* const> inputs, std::span<const Tensor> results,
                const Execution& execution) const {
   Context& context = execution.context;
-  if (execution.profile != nullptr) execution.profile->add_arena(arena_bytes);
+  if (execution.observer != nullptr) execution.observer->before_plan(*this);
   context.bases.assign({nullptr, context.arena(arena_bytes), nullptr});
   for (const Tensor* input : inputs) context.bases.push_back(input->mutable_bytes());
   for (const Tensor& result : results) context.bases.push_back(result.mutable_bytes());
@@ -117,7 +145,7 @@ void Plan::run(std::span<const Tensor* const> inputs, std::span<const Tensor> re
   };
   for (const Tensor* input : inputs) add_to_key(*input);
   std::ranges::for_each(results, add_to_key);
-  DeviceRun(*this, execution, on_device, execution.profile == nullptr ? on_device.recordings(context.key) : nullptr)
+  DeviceRun(*this, execution, on_device, execution.observer == nullptr ? on_device.recordings(context.key) : nullptr)
       .run();
 }
 

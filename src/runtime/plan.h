@@ -37,6 +37,7 @@ struct Plan {
     Address scratch;
     Address fault;
     double flops = 0;
+    std::vector<Tensor> results;  ///< Of a node: types and shapes only.
   };
 
   std::vector<Step> steps;

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "ir/shape_rules.h"
 #include "runtime/device_constants.h"
+#include "runtime/interrupt.h"
 #include "runtime/plan.h"
 #include "runtime/profile.h"
 #include "runtime/step_list.h"
@@ -36,6 +37,7 @@ class Planner {
 
   Plan finish() && {
     for (const Stage::Task& task : stage_.tasks) {
+      check_interrupt();
       try {
         add(task);
       } catch (const Error& error) {
@@ -111,10 +113,10 @@ class Planner {
     const bool priors = settled && makes_priors(task);
     settled = bytes == 0 || (settled && (task.gives_sizes || priors || bytes <= kMaxSettledBytes));
 
-    const Site site{op, inputs, outputs, request_.threads};
-    const Lowered& lowered = *task.lowered;
-    if (!settled) return add_step(task, site);
+    if (!settled) return add_step(task, op, inputs, std::move(outputs));
     if (bytes > 0) {
+      const Lowered& lowered = *task.lowered;
+      const Site site{op, inputs, outputs, request_.threads};
       const Call call = (lowered.on_host ? *lowered.on_host : lowered.kernel).plan(site);
       for (Tensor& output : outputs) output = Tensor(output.dtype(), output.shape());
       run_now(call, inputs, outputs);
@@ -138,7 +140,8 @@ class Planner {
     call.run({pointers(inputs), pointers(outputs), allocate(call.scratch_bytes).get(), team});
   }
 
-  void add_step(const Stage::Task& task, const Site& site) {
+  void add_step(const Stage::Task& task, const Op& op, std::span<const Tensor> inputs, std::vector<Tensor> outputs) {
+    const Site site{op, inputs, outputs, request_.threads};
     const Kernel& kernel = task.lowered->kernel;
     const bool device = task.lowered->on_host.has_value();
     Plan::Step step{.call = kernel.plan(site),
@@ -154,6 +157,7 @@ class Planner {
     for (const Tensor& output : site.outputs) {
       buffers.push_back(add_slot(output).buffer(device) = steps_.add_buffer(output.byte_size(), device));
     }
+    step.results = std::move(outputs);
     steps_.add(std::move(step), std::move(buffers));
   }
 

@@ -3,18 +3,25 @@
 #include <algorithm>
 
 #include "base/overloaded.h"
+#include "runtime/plan.h"
 
 namespace stretto {
 
-void Profile::add(const Node& node, std::string_view kernel, double flops, Clock::time_point start) {
-  const std::chrono::duration<double> elapsed = Clock::now() - start;
-  const auto [position, is_new] = positions_.try_emplace(&node, entries_.size());
-  if (is_new) entries_.push_back({&node, kernel});
-  entries_[position->second].seconds += elapsed.count();
-  entries_[position->second].flops += flops;
+void Profile::before_plan(const Plan& plan) {
+  arena_bytes_ = std::max(arena_bytes_, plan.arena_bytes);
+  device_arena_bytes_ = std::max(device_arena_bytes_, plan.device_arena_bytes);
 }
 
-void Profile::add_arena(int64_t bytes) { arena_bytes_ = std::max(arena_bytes_, bytes); }
+void Profile::after_node(const Visit& visit) {
+  const auto [position, is_new] = positions_.try_emplace(&visit.node, entries_.size());
+  if (is_new)
+    entries_.push_back({&visit.node, visit.kernel, visit.results.empty() ? Ints() : visit.results[0].shape()});
+  Entry& entry = entries_[position->second];
+  ++entry.calls;
+  entry.seconds += std::chrono::duration<double>(visit.end - visit.start).count();
+  entry.flops += visit.flops;
+  if (events_.size() < event_limit_) events_.push_back({position->second, visit.start, visit.end});
+}
 
 double count_flops(const Op& op, std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
   const auto sums = [](int64_t count, int64_t length) {

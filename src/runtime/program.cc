@@ -103,14 +103,14 @@ std::shared_ptr<const Plan> Program::plan_for(size_t stage, std::span<const Tens
   return plans.insert(key, make_plan(schedule_.stages[stage], request));
 }
 
-void Program::prepare(std::span<const Tensor* const> inputs) const {
+std::shared_ptr<const Plan> Program::prepare(std::span<const Tensor* const> inputs) const {
   Bindings bindings;
   bind_inputs(graph_, inputs, bindings);
   std::vector<const Tensor*> operands;
   for (const int64_t number : schedule_.stages[0].input_registers) operands.push_back(inputs[number]);
   Context context;
   const std::vector<Tensor> outputs(graph_.outputs().size());
-  plan_for(0, operands, sides_of(schedule_.stages[0], outputs, false), bindings, context);
+  return plan_for(0, operands, sides_of(schedule_.stages[0], outputs, false), bindings, context);
 }
 
 void Program::run(std::span<const Tensor* const> inputs, std::span<Tensor> outputs, const Execution& execution,

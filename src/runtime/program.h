@@ -32,7 +32,9 @@ class Program {
   void for_each_node(const std::function<void(const Node&, const Backend*)>& visit) const;
 
   /// Makes the first plan for inputs of these types and shapes, so that the first run need not.
-  void prepare(std::span<const Tensor* const> inputs) const;
+  std::shared_ptr<const Plan> prepare(std::span<const Tensor* const> inputs) const;
+  /// Whether that plan is the whole of a run.
+  bool has_one_stage() const { return schedule_.stages.size() == 1; }
 
   /// `outputs` has an entry for each output. An empty one receives a tensor that shares memory with nothing else. Any
   /// other is filled in place, and must have the result's type and shape. A subgraph is given the outer `bindings`.

@@ -30,9 +30,10 @@ def failing(*arguments):
     return command(*arguments, status=1)
 
 
-@pytest.mark.parametrize("subcommand", [[], ["run"], ["inspect"], ["bench"], ["build"]])
+@pytest.mark.parametrize("subcommand", ["run", "inspect", "bench", "verify", "build", "quantize", "devices", "rules"])
 def test_help_has_examples(subcommand):
-    assert f"Examples:\n  stretto {' '.join(subcommand)}" in command(*subcommand, "--help")
+    assert "Examples:\n  stretto " in command("--help")
+    assert f"Examples:\n  stretto {subcommand}" in command(subcommand, "--help")
 
 
 def test_the_package_starts_the_command():
@@ -44,7 +45,7 @@ def test_the_package_starts_the_command():
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ("", "run, inspect, bench or devices"),
+        ("", "run, inspect, bench, verify"),
         ("frobnicate", "frobnicate"),
         ("run", "MODEL"),
         ("run model.onnx --colour", "--colour"),
@@ -56,7 +57,11 @@ def test_the_package_starts_the_command():
         ("inspect model.onnx --shape a=1x", "NAME=1x3x224x224"),
         ("inspect model.onnx --shape a=1x2 --shape a=1x2", "twice"),
         ("inspect model.onnx --shape c=1x2", '"c"'),
+        ("inspect model.onnx --dot --json", "--dot needs a file"),
         ("bench model.onnx --runs 0", "--runs"),
+        ("verify model.onnx --tolerance 1", "below 1"),
+        ("verify model.onnx --tolerance -0.5", "negative"),
+        ("verify model.onnx --tolerance nan", "below 1"),
     ],
 )
 def test_a_wrong_call_exits_with_2(arguments, cause):

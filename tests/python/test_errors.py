@@ -23,7 +23,7 @@ def assert_refused(path, error_class, cause):
     with pytest.raises(error_class, match=cause) as raised:
         stretto.load(path)
     assert str(path).rstrip("/") in str(raised.value)
-    assert re.search(cause, command("inspect", path, status=1))
+    assert re.search(cause, command("run", path, status=1))
 
 
 def test_missing_file():

@@ -94,7 +94,7 @@ def numbers(*values: int) -> bytes:
 
 
 def test_a_missing_reader(reader):
-    assert "Keras files need the HDF5 reader" in command("inspect", "model.h5", status=1)
+    assert "Keras files need the HDF5 reader" in command("run", "model.h5", status=1)
 
 
 @pytest.mark.parametrize(
@@ -113,4 +113,4 @@ def test_a_reader_that_goes_wrong(reader, script, answer, message):
     Path("answer").write_bytes(answer)
     reader.write_text(f"#!/bin/sh\n{script}\n")
     reader.chmod(0o755)
-    assert re.search(message, command("inspect", "model.h5", status=1))
+    assert re.search(message, command("run", "model.h5", status=1))

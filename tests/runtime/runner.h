@@ -23,13 +23,13 @@ class Runner {
 
   const Program& program() const { return program_; }
 
-  std::vector<Tensor> operator()(const std::vector<Tensor>& inputs, Profile* profile = nullptr) {
+  std::vector<Tensor> operator()(const std::vector<Tensor>& inputs, Observer* observer = nullptr) {
     std::vector<const Tensor*> pointers;
     for (const Tensor& input : inputs) pointers.push_back(&input);
     std::vector<Tensor> outputs(graph_.outputs().size());
     const ContextPool::Lease context = contexts_.borrow();
     Team team(threads_);
-    program_.run(pointers, outputs, {*context, team, profile});
+    program_.run(pointers, outputs, {*context, team, observer});
     return outputs;
   }
 
