@@ -280,8 +280,22 @@ def test_mkldnn_bfloat16_and_int8_take_effect(capfd):
     assert error(EnableMkldnnBfloat16=[], SetBfloat16Op=c_names("fusion_gru")) < 1e-4
     assert error(EnableMkldnnInt8=[], DisableGlogInfo=[]) < 1e-4
     assert "int8" not in capfd.readouterr().err
-    assert error(EnableMkldnnQuantizer=[]) < 1e-4
+    assert error(EnableMkldnnInt8=[]) < 1e-4
     assert "no layer runs in it" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("switches", [{}, {"EnableMKLDNN": [], "EnableMkldnnBfloat16": []}], ids=["alone", "with bf16"])
+def test_the_quantizer_calibrates_on_the_first_real_inputs(switches, capfd):
+    predictor = create(EnableMkldnnQuantizer=[], EnableProfile=[], **switches)
+    clone, blank = pd.PD_PredictorClone(predictor), np.zeros_like(IMAGE)
+    assert_same(run(predictor, blank), run(create(**switches), blank))
+    assert re.search("not in int8: .*constant", capfd.readouterr().err)
+    first = run(predictor, IMAGE)
+    assert 1e-4 < relative_error(first, EXPECTED) <= 0.05
+    assert_same(run(clone, IMAGE / 2), run(predictor, IMAGE / 2))
+    assert_same(run(clone, IMAGE), first)
+    pd.PD_PredictorDestroy(predictor)
+    assert re.search(r"conv\w*_int8", capfd.readouterr().err)
 
 
 def test_a_quantised_model_runs_in_int8(capfd):
@@ -292,8 +306,9 @@ def test_a_quantised_model_runs_in_int8(capfd):
         y = MatMul(a, b)
     }"""
     model = save_model(graph, half=np.array(0.5, np.float32), weights=np.int8([[2, 4], [6, -8]]))
-    predictor = create(model, EnableMkldnnInt8=[], EnableMkldnnBfloat16=[])
-    assert_same(run(predictor, np.float32([[1.1, 2]])), np.float32([[7, -6]]))
+    for switch in ("EnableMkldnnInt8", "EnableMkldnnQuantizer"):
+        predictor = create(model, EnableMkldnnBfloat16=[], **{switch: []})
+        assert_same(run(predictor, np.float32([[1.1, 2]])), np.float32([[7, -6]]))
     assert capfd.readouterr().err == ""
 
 
@@ -310,6 +325,9 @@ def test_the_gpu_and_tensorrt_choose_a_device_and_a_precision(capfd):
     ):
         facts = summary(configure(**switches))
         assert (facts["stretto_backend"], facts["stretto_precision"]) == (backend, precision)
+    for calibrates in (0, 1):
+        config = configure(EnableUseGpu=[100, 0, FLOAT32], EnableTensorRtEngine=[0, 1, 3, INT8, 0, calibrates])
+        assert ("stretto_calibration" in summary(config)) == calibrates
 
 
 @pytest.mark.parametrize("family", sorted({name.partition(":")[0] for name in stretto.devices()}))

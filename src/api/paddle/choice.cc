@@ -8,6 +8,7 @@
 
 #include "api/paddle/config.h"
 #include "api/paddle/failures.h"
+#include "api/paddle/quantizer.h"
 
 namespace stretto::paddle_c {
 namespace {
@@ -58,6 +59,7 @@ void choose_cpu(const PD_Config& config, Choice& choice) {
     choice.remarks.push_back(fmt::format("MKLDNN is enabled, but the cpu back end runs the model: {}", error.what()));
   }
   choice.int8 = config.int8 || config.quantizer;
+  choice.calibrates = config.quantizer;
   if (!config.bfloat16) return;
   choice.options.precision = "bf16";
   if (!config.bfloat16_operators.empty()) choice.options.keep_f32 = products_besides(config.bfloat16_operators);
@@ -69,6 +71,7 @@ void choose_gpu(const PD_Config& config, Choice& choice) {
   const PD_PrecisionType engine = config.tensorrt ? config.tensorrt_precision : PD_PRECISION_FLOAT32;
   if (config.gpu_precision == PD_PRECISION_HALF || engine == PD_PRECISION_HALF) choice.options.precision = "f16";
   choice.int8 = config.gpu_precision == PD_PRECISION_INT8 || engine == PD_PRECISION_INT8;
+  choice.calibrates = engine == PD_PRECISION_INT8 && config.tensorrt_calibrates;
   if (config.tensorrt && config.workspace_size > 0) choice.options.workspace_limit = config.workspace_size;
 }
 
@@ -126,7 +129,7 @@ Choice choose(const PD_Config& config) {
   return choice;
 }
 
-Engine load(PD_Config& config) {
+Loaded load(PD_Config& config) {
   const std::optional<PD_Config::Buffers> buffers = std::exchange(config.buffers, std::nullopt);
   if (!config.valid) fail("the config has been set invalid");
   if (const std::string device = missing_device(config); !device.empty()) {
@@ -135,11 +138,12 @@ Engine load(PD_Config& config) {
   Choice choice = choose(config);
   check_dump_directory(choice);
   Engine engine = open(config, buffers, choice.options);
-  if (choice.int8 && engine.summary(ReportFormat::kJson).find("\"quantized_") == std::string::npos) {
+  const bool lacks_int8 = choice.int8 && !has_int8_layers(engine);
+  if (lacks_int8 && !choice.calibrates) {
     choice.remarks.emplace_back("int8 is enabled, but no layer runs in it; `stretto quantize` calibrates a model");
   }
   for (const std::string& remark : choice.remarks) warn(config.quiet, remark, "PD_PredictorCreate");
-  return engine;
+  return {std::move(engine), lacks_int8 && choice.calibrates};
 }
 
 void warn(bool quiet, const std::string& message, const char* function) {
@@ -176,6 +180,7 @@ std::string summarize(const PD_Config& config) {
   row("stretto_version", version());
   row("stretto_backend", choice.options.backend);
   row("stretto_precision", choice.int8 ? "int8 where quantised, otherwise " + precision : precision);
+  if (choice.calibrates) row("stretto_calibration", "on the first inputs, unless the model is quantised");
   row_if_any("stretto_keep_f32", choice.options.keep_f32);
   row_if_any("stretto_disabled_rules", choice.options.disabled_rules);
   row_if_any("stretto_dump_directory", {choice.options.dump_directory});

@@ -188,13 +188,14 @@ void PD_ConfigEnableUseGpu(PD_Config* config, uint64_t pool_size_mb, int32_t dev
 
 void PD_ConfigEnableTensorRtEngine(PD_Config* config, int64_t workspace_size, int32_t /*max_batch_size*/,
                                    int32_t /*min_subgraph_size*/, PD_PrecisionType precision, PD_Bool /*use_static*/,
-                                   PD_Bool /*use_calib_mode*/) {
+                                   PD_Bool use_calib_mode) {
   with(config, [&](PD_Config& to) {
     if (!to.gpu) fail("TensorRT needs the GPU; call PD_ConfigEnableUseGpu first");
     if (precision < PD_PRECISION_FLOAT32 || precision > PD_PRECISION_HALF) fail("{} is not a precision", precision);
     to.tensorrt = true;
     to.tensorrt_precision = precision;
     to.workspace_size = workspace_size;
+    to.tensorrt_calibrates = use_calib_mode != 0;
   });
 }
 

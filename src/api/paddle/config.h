@@ -44,6 +44,7 @@ struct PD_Config {  // NOLINT(readability-identifier-naming): pd_common.h names 
   bool tensorrt = false;
   PD_PrecisionType tensorrt_precision = PD_PRECISION_FLOAT32;
   int64_t workspace_size = 0;
+  bool tensorrt_calibrates = false;
 
   bool xpu = false;
   bool npu = false;
@@ -81,14 +82,21 @@ namespace stretto::paddle_c {
 struct Choice {
   Options options;
   bool int8 = false;                 ///< Whether the caller expects quantised layers.
+  bool calibrates = false;           ///< Whether a float model is to be given some.
   std::vector<std::string> remarks;  ///< Where this falls short of the switches.
 };
 
 /// Fails for no config, so that any can be summarised.
 Choice choose(const PD_Config& config);
 std::string summarize(const PD_Config& config);
+
+struct Loaded {
+  Engine engine;
+  bool awaits_calibration = false;
+};
+
 /// Takes the config's buffers, also if it fails.
-Engine load(PD_Config& config);
+Loaded load(PD_Config& config);
 
 /// Unless the config asks for quiet. `function` is the caller's name.
 void warn(bool quiet, const std::string& message, const char* function);

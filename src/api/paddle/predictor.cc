@@ -8,6 +8,7 @@
 #include "api/paddle/arrays.h"
 #include "api/paddle/config.h"
 #include "api/paddle/failures.h"
+#include "api/paddle/quantizer.h"
 #include "api/paddle/slot.h"
 
 namespace stretto::paddle_c {
@@ -89,6 +90,7 @@ struct Habits {
   bool profile;
   bool quiet;
   std::optional<void*> stream;
+  std::shared_ptr<Quantizer> quantizer;  ///< Until the engine has been through it.
 };
 
 }  // namespace
@@ -98,9 +100,9 @@ using namespace stretto;            // NOLINT(google-build-using-namespace): the
 using namespace stretto::paddle_c;  // NOLINT(google-build-using-namespace)
 
 struct PD_Predictor {  // NOLINT(readability-identifier-naming): pd_common.h names it.
-  PD_Predictor(Engine loaded, const Habits& inherited)
-      : engine(std::make_shared<const Engine>(std::move(loaded))),
-        habits(inherited),
+  PD_Predictor(Engine loaded, Habits inherited)
+      : engine(std::make_shared<Engine>(std::move(loaded))),
+        habits(std::move(inherited)),
         inputs(engine, true),
         outputs(engine, false) {
     if (habits.stream) engine->set_stream(habits.stream);
@@ -115,8 +117,23 @@ struct PD_Predictor {  // NOLINT(readability-identifier-naming): pd_common.h nam
     return tensors;
   }
 
+  /// Programs warm up on blank inputs. Those cannot calibrate, and leave it to a later run.
+  void calibrate() {
+    try {
+      *engine = habits.quantizer->quantized(*engine, arguments());
+    } catch (const Error& error) {
+      warn(habits.quiet, fmt::format("this run is not in int8: {}", error.what()), "PD_PredictorRun");
+      if (error.kind() != ErrorKind::kBadInput) habits.quantizer.reset();
+      return;
+    }
+    habits.quantizer.reset();
+    if (habits.stream) engine->set_stream(habits.stream);
+    if (!has_int8_layers(*engine)) warn(habits.quiet, "calibration has left every layer in float", "PD_PredictorRun");
+  }
+
   void run() {
     for (const Slots::Entry& output : outputs.entries()) output.slot->clear();
+    if (habits.quantizer) calibrate();
     const auto start = std::chrono::steady_clock::now();
     const std::vector<Tensor> results = engine->run(arguments());
     time += std::chrono::steady_clock::now() - start;
@@ -135,7 +152,7 @@ struct PD_Predictor {  // NOLINT(readability-identifier-naming): pd_common.h nam
                time.count() / static_cast<double>(runs), layers);
   }
 
-  std::shared_ptr<const Engine> engine;
+  std::shared_ptr<Engine> engine;
   Habits habits;
   Slots inputs;
   Slots outputs;
@@ -153,8 +170,10 @@ PD_Predictor& checked(PD_Predictor* predictor) { return *required(predictor, "th
 PD_Predictor* PD_PredictorCreate(PD_Config* config) {
   return guarded([&] {
     adopt(required(config, "the config"));
-    return new PD_Predictor(load(*config),
-                            {config->profile, config->quiet, config->gpu ? config->stream : std::nullopt});
+    auto [engine, awaits_calibration] = load(*config);
+    return new PD_Predictor(std::move(engine),
+                            {config->profile, config->quiet, config->gpu ? config->stream : std::nullopt,
+                             awaits_calibration ? std::make_shared<Quantizer>() : nullptr});
   });
 }
 
