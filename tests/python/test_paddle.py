@@ -159,6 +159,11 @@ def test_declared_sizes_bind_only_where_they_are_given():
         stretto.load(model, shapes={"x0": [1, 3, 8, 8]})(x)
 
 
+@pytest.mark.usefixtures("exported")
+def test_an_exported_model_keeps_its_declared_sizes():
+    assert stretto.load("reader").inputs[0].shape[1:3] == (3, 8)
+
+
 def test_a_lod_is_an_input_where_it_is_used():
     rows, lod = np.arange(12, dtype=np.float32).reshape(4, 3), np.array([0, 1, 4])
     pooling = stretto.load(chain("relu", "sequence_pool", lod=True, pooltype="SUM"), lod_outputs=True)
@@ -205,6 +210,21 @@ def test_pad2d():
     x = np.arange(12, dtype=np.float32).reshape(1, 1, 3, 4)
     engine = stretto.load(chain("pad2d", shape=x.shape, paddings=[1, 0, 2, 1], mode="edge"))
     assert_same(engine(x), np.pad(x, [(0, 0), (0, 0), (1, 0), (2, 1)], "edge"))
+
+
+@pytest.mark.parametrize("kind", ["multiclass_nms", "multiclass_nms2"])
+def test_an_index_decides_what_no_detection_looks_like(kind):
+    def load(outputs: list[str], **slots) -> stretto.Engine:
+        limits = {"score_threshold": 0.5, "nms_top_k": -1, "keep_top_k": -1}
+        step = operation(kind, {"BBoxes": "boxes", "Scores": "scores"}, {"Out": "rows"} | slots, **limits)
+        inputs = variable("boxes", [1, 2, 4]), variable("scores", [1, 2, 2])
+        return stretto.load(program(["boxes", "scores"], outputs, *inputs, step))
+
+    boxes, scores = np.float32([[[0, 0, 1, 1], [2, 2, 3, 3]]]), np.float32([[[1, 0.25], [0, 0.75]]])
+    rows, index = load(["rows", "index"], Index="index")(boxes, scores)
+    assert (rows.tolist(), index.tolist()) == ([[1, 0.75, 2, 2, 3, 3]], [[1]])
+    assert load(["rows"], Index="unread")(boxes, 0 * scores).shape == (0, 6)
+    assert load(["rows"])(boxes, 0 * scores).tolist() == [[-1]]
 
 
 def test_blocks_cannot_run_themselves_or_nest_without_end():

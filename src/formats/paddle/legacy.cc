@@ -170,14 +170,16 @@ Program parse_legacy_program(const Blob& content) {
   Program program;
   std::vector<Block> blocks;
   NameSet checked;
+  bool is_paddle_1 = true;
   for (Reader m(content); m.next();) {
     if (m.field() == 1) blocks.push_back(read_block(m.message(), program, checked));
     if (m.field() == 4) program.version = read_version(m.message());
+    if (m.field() == 5) is_paddle_1 = false;  // The operators' versions. Builds from source write no other.
   }
   program.main = nest_blocks(std::move(blocks));
   program.main.arguments = take_ends(program.main, "feed");
   for (const std::string& name : program.main.arguments) {
-    if (!checked.contains(name)) free_sizes(program.variables[name]);
+    if (is_paddle_1 && !checked.contains(name)) free_sizes(program.variables[name]);
   }
   program.main.results = program.output_names = take_ends(program.main, "fetch");
   return program;

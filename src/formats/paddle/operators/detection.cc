@@ -197,19 +197,20 @@ Items with_counts(Builder& b, const Call& c, const Detections& found) {
   return {Dense(found.rows), Dense(box_indices(b, c, found)), Dense(b.cast(found.counts, DType::kI32))};
 }
 
-/// Where the whole batch has no detection, the result is [[-1]], as a single sequence.
-Items multiclass_nms(Builder& b, const Call& c) {
-  const Detections found = suppress_greedily(b, c);
+/// The rows; or where the whole batch has none, [[-1]] as a single sequence.
+Dense never_empty(Builder& b, const Detections& found) {
   const Dim& count = found.rows->size(0);
   const Dim none = is_equal(count, 0);
   Value* elements = pad_axis(b, merge_axes(b, found.rows, 0, 2), 0, 0, none, b.scalar(found.rows, -1));
   Value* offsets = pad_axis(b, row_offsets(b, found), 0, 0, none * (1 - found.counts->size(0)));
-  return {Dense(b.reshape(elements, {max(count, 1), select(none, 1, found.rows->size(1))}),
-                b.add(offsets, b.mul(b.iota(offsets->size(0)), b.size(none))))};
+  return {b.reshape(elements, {max(count, 1), select(none, 1, found.rows->size(1))}),
+          b.add(offsets, b.mul(b.iota(offsets->size(0)), b.size(none)))};
 }
 
-Items multiclass_nms2(Builder& b, const Call& c) {
+/// The first two versions differ only in having an Index, read or not. Some files give the first one too.
+Items multiclass_nms(Builder& b, const Call& c) {
   const Detections found = suppress_greedily(b, c);
+  if (variables_in(c.operation().outputs, "Index").empty()) return {never_empty(b, found)};
   Value* offsets = row_offsets(b, found);
   return {Dense(found.rows, offsets), Dense(box_indices(b, c, found), offsets)};
 }
@@ -231,8 +232,7 @@ constexpr Operator kOperators[] = {
     {"box_coder", "box_coder", "PriorBox PriorBoxVar TargetBox -> OutputBox", box_coder},
     {"density_prior_box", "", "Input Image -> Boxes Variances", density_prior_box, LodUse::kConsumes},
     {"matrix_nms", "matrix_nms", "BBoxes Scores -> Out Index RoisNum", matrix_nms, LodUse::kConsumes},
-    {"multiclass_nms", "multiclass_nms", "BBoxes Scores -> Out", multiclass_nms, LodUse::kMakes},
-    {"multiclass_nms2", "", "BBoxes Scores -> Out Index", multiclass_nms2, LodUse::kMakes},
+    {"multiclass_nms multiclass_nms2", "multiclass_nms", "BBoxes Scores -> Out Index", multiclass_nms, LodUse::kMakes},
     {"multiclass_nms3", "multiclass_nms3", "BBoxes Scores RoisNum -> Out Index NmsRoisNum", multiclass_nms3,
      LodUse::kConsumes},
     {"prior_box", "prior_box", "Input Image -> Boxes Variances", prior_box, LodUse::kConsumes},

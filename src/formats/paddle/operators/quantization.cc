@@ -75,8 +75,11 @@ Value* measured_range(Builder& b, const Call& c) {
   return stored ? b.constant(*stored) : range;
 }
 
+/// Paddle reads ranges in a row, and its own quantiser stores some as [1, channels].
+Value* in_a_row(Builder& b, Value* ranges) { return merge_axes(b, ranges, 0, ranges->rank()); }
+
 Value* stored_range(Builder& b, const Call& c) {
-  return spread_parameter(b, c.input("InScale|Scale"), c.input("X"), c.integer("quant_axis", 0));
+  return spread_parameter(b, in_a_row(b, c.input("InScale|Scale")), c.input("X"), c.integer("quant_axis", 0));
 }
 
 template <Value* (*Range)(Builder&, const Call&), bool Restores>
@@ -165,7 +168,9 @@ Items dequantize_channels(Builder& b, const Call& c) {
   const Values ranges = c.inputs("Scales");
   Ints bits = c.integers("quant_bits");
   bits.resize(ranges.size(), 8);
-  const auto step = [&](size_t i) { return step_size(b, ranges[i], static_cast<double>(greatest_of_bits(bits[i]))); };
+  const auto step = [&](size_t i) {
+    return step_size(b, in_a_row(b, ranges[i]), static_cast<double>(greatest_of_bits(bits[i])));
+  };
   if (ranges.size() == 1) {
     return dequantize(b, as_integers(b, x), spread_parameter(b, step(0), x, c.integer("quant_axis", 0)), nullptr);
   }
