@@ -8,9 +8,9 @@ import numpy as np
 import paddle
 from paddle.base.layer_helper import LayerHelper
 
+from bench.paddle_inference import LEGACY, SUFFIX, static_mode
 from bench.suite import Array
 
-LEGACY = paddle.__version__.startswith("2.")
 # With these switched off, each operation of the post-processing runs by itself.
 RULES = ("fuse-detection-output", "transpose-in-suppression")
 
@@ -80,18 +80,14 @@ class PostProcessing:
 
     def save(self, folder: Path) -> Path:
         """The program's file. Its sizes are free, as a real detector's are."""
-        paddle.enable_static()
-        try:
-            with paddle.static.program_guard(paddle.static.Program(), paddle.static.Program()):
-                inputs = [
-                    paddle.static.data(name, [1, 1, -1, -1] if x.ndim == 4 else [1, -1, x.shape[2]])
-                    for name, x in self.feeds().items()
-                ]
-                executor = paddle.static.Executor(paddle.CPUPlace())
-                paddle.static.save_inference_model(str(folder / "model"), inputs, [self._rows(inputs)], executor)
-        finally:
-            paddle.disable_static()
-        return folder / ("model.pdmodel" if LEGACY else "model.json")
+        with static_mode():
+            inputs = [
+                paddle.static.data(name, [1, 1, -1, -1] if x.ndim == 4 else [1, -1, x.shape[2]])
+                for name, x in self.feeds().items()
+            ]
+            executor = paddle.static.Executor(paddle.CPUPlace())
+            paddle.static.save_inference_model(str(folder / "model"), inputs, [self._rows(inputs)], executor)
+        return folder / f"model{SUFFIX}"
 
     def _rows(self, inputs: list[Any]) -> Any:
         image, deltas, scores = inputs

@@ -1,20 +1,37 @@
-"""Runs a model in Paddle Inference, of version 2 or 3."""
+"""What the benchmark and the tests ask of Paddle 2 and Paddle 3 alike: static programs, and Paddle Inference."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import paddle
 from paddle import inference
 
 from bench.suite import Array, Feeds
 
+LEGACY = paddle.__version__.startswith("2.")
+SUFFIX = ".pdmodel" if LEGACY else ".json"
+
+
+@contextmanager
+def static_mode() -> Iterator[None]:
+    """Inside it, Paddle's functions add to a new program."""
+    paddle.enable_static()
+    try:
+        with paddle.static.program_guard(paddle.static.Program(), paddle.static.Program()):
+            yield
+    finally:
+        paddle.disable_static()
+
 
 class Predictor:
-    """From NumPy inputs to NumPy outputs. Without `params`, the program's folder holds a file for each parameter."""
+    """From NumPy inputs to NumPy outputs."""
 
     def __init__(
-        self, program: Path, params: Path | None, *, threads: int = 1, optimized: bool = False, onednn: bool = False
+        self, program: Path, params: Path, *, threads: int = 1, optimized: bool = False, onednn: bool = False
     ) -> None:
-        config = inference.Config(str(program), str(params)) if params else inference.Config(str(program.parent))
+        config = inference.Config(str(program), str(params))
         config.disable_glog_info()
         config.disable_gpu()
         config.set_cpu_math_library_num_threads(threads)

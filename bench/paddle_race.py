@@ -4,47 +4,28 @@ import dataclasses
 import json
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import paddle
-from PIL import Image
 
 import stretto
-from bench.paddle_detection import LEGACY, POST_PROCESSING, RULES
-from bench.paddle_inference import Predictor
+from bench.engines import Runner, runner_of
+from bench.paddle_detection import POST_PROCESSING, RULES
+from bench.paddle_inference import LEGACY, Predictor
+from bench.paddle_models import MODELS
 from bench.race import PEER_TOLERANCE, TOLERANCE, Entry, Race, take_turns
-from bench.suite import Array, Feeds, corpus_path, relative_error
+from bench.suite import Feeds, corpus_path, relative_error
 
-Runner = Callable[[Feeds], list[Array]]
 PHOTO = "photos/astronaut.png"
-
-
-@dataclasses.dataclass(frozen=True)
-class Detector:
-    program: str
-    params: str
-    side: int
-    normalise: Callable[[Array], Array]
-    runs_in_paddle_3: bool
-
-
-DETECTORS = {
-    "ppocr-v3-det": Detector(
-        "inference.pdmodel", "inference.pdiparams", 640, lambda rgb: (rgb - [124, 116, 104]) / [58, 57, 57], True
-    ),
-    "pyramidbox-lite": Detector(
-        "__model__", "__param__", 512, lambda rgb: (rgb[..., ::-1] - [104, 117, 123]) / 127.5, False
-    ),
-}
+# The side of each one's input. Paddle 3 has dropped one of pyramidbox-lite's operators.
+DETECTORS = {"ppocr-v3-det": 640} | ({"pyramidbox-lite": 512} if LEGACY else {})
 
 
 def open_in_stretto(program: Path, threads: int, disabled_rules: tuple[str, ...] = ()) -> Runner:
     """With its sizes free, as they are in Paddle."""
-    engine = stretto.load(program, threads=threads, disabled_rules=disabled_rules)
-    return lambda feeds: list(engine.run(feeds).values())
+    return runner_of(stretto.load(program, threads=threads, disabled_rules=disabled_rules))
 
 
 def race(name: str, runners: Mapping[str, Runner], feeds: Feeds, judge: Runner, threads: int, rounds: int) -> Race:
@@ -62,18 +43,16 @@ def race(name: str, runners: Mapping[str, Runner], feeds: Feeds, judge: Runner, 
 
 
 def race_detectors(threads: int, rounds: int) -> Iterator[Race]:
-    for name, detector in DETECTORS.items():
+    for name, side in DETECTORS.items():
         folder, photo = corpus_path(f"paddle/{name}"), corpus_path(PHOTO)
         if folder is None or photo is None:
             print(f"{name} is left out: STRETTO_CORPUS names no folder with it and {PHOTO}", file=sys.stderr)
             continue
-        if not (LEGACY or detector.runs_in_paddle_3):
-            continue
-        program, side = folder / detector.program, detector.side
-        in_paddle = partial(Predictor, program, folder / detector.params, threads=threads)
+        model = MODELS[name]
+        program = folder / model.program
+        in_paddle = partial(Predictor, program, folder / str(model.params), threads=threads)
         judge = in_paddle()
-        pixels = detector.normalise(np.asarray(Image.open(photo).convert("RGB").resize((side, side))))
-        feeds = dict.fromkeys(judge.inputs, np.ascontiguousarray(pixels.transpose(2, 0, 1)[np.newaxis], np.float32))
+        feeds = dict.fromkeys(judge.inputs, model.image(photo, (side, side)))
         runners = {
             "stretto": open_in_stretto(program, threads),
             "paddle": in_paddle(optimized=True),

@@ -1,11 +1,28 @@
 """Small networks that are built as PaddleDetection, PaddleOCR, PaddleSeg and PaddleNLP build theirs."""
 
+import numpy as np
 import paddle
 from paddle import nn
 from paddle.base.layer_helper import LayerHelper
 from paddle.nn import functional
 from paddle.vision import ops
-from paddle_support import LEGACY
+
+from paddle_support import LEGACY, normal, uniform
+
+
+def seeded(layer, gain: float = 1.5):
+    """With weights that keep the signal's size, so that the outputs depend on the inputs."""
+    for name, tensor in layer.state_dict().items():
+        shape = tensor.shape
+        if len(shape) > 1:
+            fan_in = shape[0] if len(shape) == 2 else np.prod(shape[1:])
+            tensor.set_value(normal(*shape) * np.float32(np.sqrt(gain / fan_in)))
+        elif name.endswith(("weight", "_variance")):
+            tensor.set_value(uniform(*shape, low=0.8, high=1.2))
+        elif name.endswith(("bias", "_mean")):
+            tensor.set_value(normal(*shape) / 10)
+    layer.eval()
+    return layer
 
 
 def conv_block(inputs, outputs, kernel=3, stride=1, groups=1, activation=nn.Hardswish):
@@ -23,7 +40,9 @@ def multiclass_nms(boxes, scores, threshold: float):
     helper = LayerHelper("multiclass_nms3")
     rows, index, counts = map(helper.create_variable_for_type_inference, ["float32", "int32", "int32"])
     outputs = {"Out": rows, "Index": index, "NmsRoisNum": counts}
-    helper.append_op("multiclass_nms3", {"BBoxes": boxes, "Scores": scores}, outputs, settings)
+    helper.append_op(
+        type="multiclass_nms3", inputs={"BBoxes": boxes, "Scores": scores}, outputs=outputs, attrs=settings
+    )
     return rows, counts
 
 

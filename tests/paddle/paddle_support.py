@@ -12,11 +12,9 @@ import pytest
 from paddle.base.layer_helper import LayerHelper
 
 import stretto
-from bench.paddle_inference import Predictor
+from bench.paddle_inference import LEGACY, SUFFIX, Predictor, static_mode
 from bench.suite import corpus_path, relative_error
 
-LEGACY = paddle.__version__.startswith("2.")
-SUFFIX = ".pdmodel" if LEGACY else ".json"
 needs_paddle_2 = pytest.mark.skipif(not LEGACY, reason="only Paddle 2 runs this")
 needs_paddle_3 = pytest.mark.skipif(LEGACY, reason="only Paddle 3 runs this")
 
@@ -85,7 +83,7 @@ def parameter(array: np.ndarray):
 
 
 def legacy_op(kind: str, inputs: dict, outputs: str = "Out", dtype=None, **attributes):
-    """An operator that Paddle's Python interface lacks. Returns a variable for each of the `outputs`, or the only one."""
+    """An operator that Paddle's Python interface lacks. Gives a variable for each of `outputs`, or the only one."""
     helper = LayerHelper(kind)
     results = {slot: helper.create_variable_for_type_inference(dtype or "float32") for slot in outputs.split()}
     helper.append_op(type=kind, inputs=inputs, outputs=results, attrs=attributes)
@@ -106,21 +104,16 @@ def _to_paddle(value):
 
 def export_static(function, feeds: dict) -> tuple[Path, list]:
     """The saved program's prefix, and the tensors that Paddle computes."""
-    paddle.enable_static()
-    try:
-        main, startup, prefix = paddle.static.Program(), paddle.static.Program(), new_prefix()
-        with paddle.static.program_guard(main, startup), paddle.static.scope_guard(paddle.static.Scope()):
-            inputs = [_declare(*pair) for pair in feeds.items()]
-            outputs = paddle.utils.flatten(function(*inputs))
-            # Paddle 3 saves an output such as x + 1 without its last step.
-            outputs = outputs if LEGACY else list(map(paddle.assign, outputs))
-            executor = paddle.static.Executor(paddle.CPUPlace())
-            executor.run(startup)
-            paddle.static.save_inference_model(str(prefix), inputs, outputs, executor, program=main)
-            given = {name: _to_paddle(value) for name, value in feeds.items()}
-            return prefix, executor.run(main, given, outputs, return_numpy=False)
-    finally:
-        paddle.disable_static()
+    with static_mode(), paddle.static.scope_guard(paddle.static.Scope()):
+        inputs, prefix = [_declare(*pair) for pair in feeds.items()], new_prefix()
+        outputs = paddle.utils.flatten(function(*inputs))
+        # Paddle 3 saves an output such as x + 1 without its last step.
+        outputs = outputs if LEGACY else list(map(paddle.assign, outputs))
+        executor = paddle.static.Executor(paddle.CPUPlace())
+        executor.run(paddle.static.default_startup_program())
+        paddle.static.save_inference_model(str(prefix), inputs, outputs, executor)
+        given = {name: _to_paddle(value) for name, value in feeds.items()}
+        return prefix, executor.run(paddle.static.default_main_program(), given, outputs, return_numpy=False)
 
 
 def compare(function, *values, tolerance: float = 1e-5) -> stretto.Engine:

@@ -3,9 +3,9 @@
 import numpy as np
 import paddle
 import pytest
-from paddle_support import LEGACY, assert_agrees, compare, export, needs_paddle_2, normal, operators
 
 import stretto
+from paddle_support import LEGACY, assert_agrees, compare, export, needs_paddle_2, normal, operators
 
 
 def number(i):
@@ -44,8 +44,9 @@ def growing(x, n):
 def early_exit(x, n):
     rows, count = paddle.zeros([5, 4]), paddle.zeros([], "int64")
     for i in range(n):
-        rows[i] = x[0] * number(i)
-        if rows.abs().sum() > 6:
+        row = x[0] * number(i)
+        rows[i] = row
+        if row.abs().sum() > 6:  # Paddle 2 would export a reading of `rows` here as that of its earlier value.
             break
         count += 1
     return rows, count

@@ -2,24 +2,24 @@
 
 import numpy as np
 import pytest
-from paddle_support import LEGACY, assert_agrees, assert_same_detections, corpus
 
 import stretto
 from bench.paddle_inference import Predictor
+from bench.paddle_models import MODELS
 from bench.suite import relative_error
-from paddle_corpus import CASES, assert_finds_the_face
+from paddle_corpus import SIZES, assert_finds_the_face, files
+from paddle_support import LEGACY, assert_agrees, assert_same_detections, corpus
 
 
-@pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.program.endswith(".json") != LEGACY])
+@pytest.mark.parametrize("name", [name for name, model in MODELS.items() if model.program.endswith(".json") != LEGACY])
 def test_model_agrees(name, tmp_path):
-    case = CASES[name]
-    program, params = case.files(corpus(f"paddle/{name}"), tmp_path)
+    program, params = files(name, corpus(f"paddle/{name}"), tmp_path)
     engine, reference = stretto.load(program, params=params, threads=1), Predictor(program, params)
     assert [port.name for port in engine.inputs] == list(reference.inputs)
     assert [port.name for port in engine.outputs] == reference.output_names
 
-    for size in case.sizes:
-        images = [case.image(corpus(f"photos/{photo}.png"), size) for photo in ("astronaut", "chelsea")]
+    for size in SIZES[name]:
+        images = [MODELS[name].image(corpus(f"photos/{photo}.png"), size) for photo in ("astronaut", "chelsea")]
         firsts = []
         for image in [*images, np.concatenate(images)]:
             feeds = {engine.inputs[0].name: image}
@@ -30,4 +30,4 @@ def test_model_agrees(name, tmp_path):
             firsts.append(expected[0])
         assert relative_error(firsts[0], firsts[1]) > 1e-2, "the output depends on the input"
         if name == "pyramidbox-lite":
-            assert_finds_the_face(firsts[0])
+            assert_finds_the_face(engine(images[0])[0])

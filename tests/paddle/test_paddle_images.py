@@ -5,6 +5,7 @@ import paddle
 import pytest
 from paddle.nn import functional
 from paddle.vision import ops
+
 from paddle_support import compare, legacy_op, needs_paddle_2, normal, options, parameter, uniform
 
 every_layout = pytest.mark.parametrize("layout", ["NCHW", "NHWC"])

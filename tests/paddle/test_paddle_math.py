@@ -4,6 +4,7 @@ import numpy as np
 import paddle
 import pytest
 from paddle.nn import functional
+
 from paddle_support import (
     LEGACY,
     compare,
@@ -77,10 +78,13 @@ def test_arithmetic_and_comparisons():
 
 
 def test_with_numbers():
+    # Paddle 3 leaves the in-place form out of the program that it saves.
+    increment = paddle.increment if LEGACY else paddle._C_ops.increment
+
     def model(x, n, factor):
         return [
             [paddle.scale(x, 1.5, 0.25, after) for after in (True, False)],
-            [paddle.scale(x, factor), paddle.scale(n, 3, 1), n / 2, paddle.increment(factor.clone(), 2.0)],
+            [paddle.scale(x, factor), paddle.scale(n, 3, 1), n / 2, increment(factor.clone(), 2.0)],
             [paddle.clip(x, -0.5, 0.25), paddle.clip(x, min=factor), paddle.clip(n, max=3), paddle.clip(n, 2)],
             [x.astype(dtype) for dtype in ("int32", "bool", "float64")],
             [paddle.add_n([x, x * x, x]), paddle.lerp(x, x * x, 0.3), paddle.where(x > 0, x, factor), ~(x > 0), ~n],

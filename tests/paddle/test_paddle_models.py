@@ -3,37 +3,24 @@
 import numpy as np
 import paddle
 import pytest
+
+import architectures
+import stretto
+from architectures import seeded
 from paddle_support import (
     assert_agrees,
     assert_same_detections,
     compare_saved,
     export,
     integers,
+    needs_paddle_2,
     normal,
     operators,
     predictor,
     uniform,
 )
 
-import architectures
-import stretto
-
 IMAGE = [None, 3, None, None]
-
-
-def seeded(layer):
-    """With weights that keep the signal's size, so that the outputs depend on the inputs."""
-    for name, tensor in layer.state_dict().items():
-        shape = tensor.shape
-        if len(shape) > 1:
-            fan_in = shape[0] if len(shape) == 2 else np.prod(shape[1:])
-            tensor.set_value(normal(*shape) * np.float32(np.sqrt(1.5 / fan_in)))
-        elif name.endswith(("weight", "_variance")):
-            tensor.set_value(uniform(*shape, low=0.8, high=1.2))
-        elif name.endswith(("bias", "_mean")):
-            tensor.set_value(normal(*shape) / 10)
-    layer.eval()
-    return layer
 
 
 def assert_depends_on_input(engine: stretto.Engine, *shape: int) -> None:
@@ -79,8 +66,11 @@ def test_ernie():
 
 @pytest.mark.parametrize("name", ["resnet18", "mobilenet_v3_small", "shufflenet_v2_x0_25", "squeezenet1_1"])
 def test_classifiers(name):
-    prefix = export(seeded(getattr(paddle.vision.models, name)(num_classes=10)), IMAGE)
-    assert_depends_on_input(compare_saved(prefix, [normal(1, 3, 64, 64)], [normal(2, 3, 75, 50)]), 1, 3, 64, 64)
+    network = seeded(getattr(paddle.vision.models, name)(num_classes=10), 2.2 if "mobilenet" in name else 1.5)
+    is_fixed = "shufflenet" in name  # Its code takes the image's sides as numbers.
+    prefix = export(network, [None, 3, 64, 64] if is_fixed else IMAGE)
+    second = normal(2, 3, 64, 64) if is_fixed else normal(2, 3, 75, 50)
+    assert_depends_on_input(compare_saved(prefix, [normal(1, 3, 64, 64)], [second]), 1, 3, 64, 64)
 
 
 class Averager(paddle.nn.Layer):
@@ -93,7 +83,9 @@ class Averager(paddle.nn.Layer):
         return self.average * 2
 
 
+@needs_paddle_2
 def test_a_buffer_that_a_run_assigns_is_state():
+    """Paddle 3 leaves the assignment out of the program that it saves."""
     network = Averager()
     engine = stretto.load(export(Averager(), [3]))
     for x in normal(3, 3):

@@ -3,23 +3,29 @@
 import numpy as np
 import paddle
 import pytest
+from paddle import nn
 from paddle.nn import functional
+
+import architectures
+import stretto
 from paddle_support import (
     LEGACY,
     assert_agrees,
     compare,
+    compare_saved,
+    export,
     export_static,
     legacy_op,
     needs_paddle_2,
     needs_paddle_3,
+    new_prefix,
     normal,
     operators,
     options,
     parameter,
+    static_mode,
     uniform,
 )
-
-import stretto
 
 
 def linear(kind: str, x, scale: np.ndarray, axis: int = -1, bits: int = 8, rounding: int = 0, observes: bool = False):
@@ -123,3 +129,60 @@ def test_products_of_whole_numbers_that_are_scaled_afterwards():
         ]
 
     assert runs_on_integers(compare(model, normal(2, 4, 7, 8)))
+
+
+# ---- What Paddle's own quantisers write ----
+
+
+def small_classifier():
+    blocks = [
+        architectures.conv_block(*sizes, nn.ReLU) for sizes in [(3, 8, 3, 2, 1), (8, 8, 3, 1, 8), (8, 16, 1, 1, 1)]
+    ]
+    return architectures.seeded(nn.Sequential(*blocks, nn.AdaptiveAvgPool2D(2), nn.Flatten(), nn.Linear(64, 5)))
+
+
+def assert_agrees_in_int8(prefix) -> None:
+    """A value near the middle between two steps may go to either, and a step is 1/127 of a range."""
+    calls = [normal(1, 3, 16, 16)], [normal(3, 3, 16, 16)]
+    assert runs_on_integers(compare_saved(prefix, *calls, tolerance=1 / 127))
+
+
+@needs_paddle_2
+@pytest.mark.parametrize(
+    "case", options(onnx_format=[False, True], weight_quantize_type=["abs_max", "channel_wise_abs_max"])
+)
+def test_post_training_quantisation(case):
+    from paddle.static.quantization import PostTrainingQuantization
+
+    source, prefix = export(small_classifier(), [None, 3, 16, 16]), new_prefix()
+    files = {"model_filename": "model.pdmodel", "params_filename": "model.pdiparams"}
+    with static_mode():
+        feed = [paddle.static.data("x0", [-1, 3, 16, 16])]
+        images = paddle.io.DataLoader([[x] for x in normal(8, 3, 16, 16)], feed, paddle.CPUPlace(), False, batch_size=8)
+        quantizer = PostTrainingQuantization(
+            paddle.static.Executor(paddle.CPUPlace()),
+            str(source.parent),
+            data_loader=images,
+            algo="abs_max",
+            **files,
+            **case,
+        )
+        quantizer.quantize()
+        quantizer.save_quantized_model(str(prefix.parent), **files)
+    assert_agrees_in_int8(prefix)
+
+
+@needs_paddle_2
+@pytest.mark.parametrize("onnx_format", [False, True])
+def test_quantisation_aware_training(onnx_format):
+    network, prefix = small_classifier(), new_prefix()
+    quantizer = paddle.quantization.ImperativeQuantAware(
+        weight_quantize_type="channel_wise_abs_max", onnx_format=onnx_format
+    )
+    quantizer.quantize(network)
+    network.train()
+    for images in normal(3, 8, 3, 16, 16):
+        network(paddle.to_tensor(images))
+    network.eval()
+    quantizer.save_quantized_model(network, str(prefix), [paddle.static.InputSpec([None, 3, 16, 16], name="x0")])
+    assert_agrees_in_int8(prefix)

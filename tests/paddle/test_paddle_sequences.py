@@ -3,6 +3,7 @@
 import numpy as np
 import paddle
 import pytest
+
 from paddle_support import (
     Ragged,
     compare,

@@ -4,6 +4,7 @@ import numpy as np
 import paddle
 import pytest
 from paddle.nn import functional
+
 from paddle_support import compare, integers, legacy_op, needs_paddle_2, normal, options, parameter
 
 

@@ -12,6 +12,7 @@ from onnx.reference import ReferenceEvaluator
 
 import paddle_corpus
 import stretto
+from bench import paddle_models
 from bench.suite import relative_error
 from support import report, run_outputs
 
@@ -86,13 +87,12 @@ def test_cli_finds_the_astronauts_face(corpus):
     assert face["beside"]["boxes"] == pytest.approx([0.3508, 0.1201, 0.5233, 0.3395], abs=0.005)
 
 
-@pytest.mark.parametrize("name", paddle_corpus.CASES)
+@pytest.mark.parametrize("name", paddle_models.MODELS)
 @pytest.mark.parametrize("backend", [name for name in stretto.backends() if name != "reference"])
 def test_paddle_case_agrees_with_the_reference(corpus, tmp_path, name, backend):
     """No outputs are stored for these. `make test-paddle` compares them with Paddle."""
-    case = paddle_corpus.CASES[name]
-    program, params = case.files(corpus / "paddle" / name, tmp_path)
-    image = case.image(corpus / "photos/astronaut.png", case.sizes[0])
+    program, params = paddle_corpus.files(name, corpus / "paddle" / name, tmp_path)
+    image = paddle_models.MODELS[name].image(corpus / "photos/astronaut.png", paddle_corpus.SIZES[name][0])
     engines = [stretto.load(program, params=params, backend=choice) for choice in (backend, "reference")]
     outputs, expected = (engine.run({engine.inputs[0].name: image}).values() for engine in engines)
     for actual, wanted in zip(outputs, expected, strict=True):
@@ -100,5 +100,5 @@ def test_paddle_case_agrees_with_the_reference(corpus, tmp_path, name, backend):
 
 
 def test_pyramidbox_finds_the_astronauts_face(corpus):
-    image = paddle_corpus.CASES["pyramidbox-lite"].image(corpus / "photos/astronaut.png", (512, 512))
+    image = paddle_models.MODELS["pyramidbox-lite"].image(corpus / "photos/astronaut.png", (512, 512))
     paddle_corpus.assert_finds_the_face(stretto.load(corpus / "paddle/pyramidbox-lite")(image)[0])
