@@ -17,6 +17,7 @@ from bench.machine import describe_machine, measure_fma_peak
 from bench.nms import nms_workload
 from bench.paddle_section import run_paddle_section
 from bench.race import REFERENCE, Race, race
+from bench.rapidocr import race_rapidocr
 from bench.scaling import batch_workloads, measure_scaling
 from bench.suite import EXPORTERS, FURTHER, SUITE, corpus_path, exported_file
 from bench.tables import (
@@ -41,6 +42,7 @@ SECTIONS = (
     "paddle",
     "precision",
     "nms",
+    "rapidocr",
     "lengths",
     "memory",
 )
@@ -167,6 +169,10 @@ def main() -> int:
     report["paddle"] = run_paddle_section(paddles, arguments.threads, rounds) if "paddle" in sections else []
     report["precision"] = run_precision_races(arguments) if "precision" in sections else []
     report["nms"] = run_races([nms_workload()] if "nms" in sections else [], reference, arguments)
+    readers = arguments.threads if "rapidocr" in sections else []
+    report["rapidocr"] = [isolated(race_rapidocr, threads, rounds) for threads in readers]
+    if readers:
+        print(f"\n{race_table(report['rapidocr'])}\n", flush=True)
     if "lengths" in sections:
         path, engines = exported_file("minilm", arguments.exporter), ["stretto", *reference]
         costs = [isolated(measure_lengths, path, engines, threads, rounds) for threads in arguments.threads]
@@ -182,7 +188,7 @@ def main() -> int:
     print(f"saved {arguments.json}")
     own = [
         result.entries["stretto"]
-        for part in ("suite", "further", "batches", "paddle", "nms")
+        for part in ("suite", "further", "batches", "paddle", "nms", "rapidocr")
         for result in report[part]
     ]
     own += [entry for result in report["formats"] for entry in result.entries.values()]
