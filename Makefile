@@ -10,12 +10,14 @@ FRAMEWORKS_VENV ?= $(BUILD)/frameworks-venv
 TENSORFLOW_VENV ?= $(BUILD)/tensorflow-venv
 PADDLE2_VENV ?= $(BUILD)/paddle2-venv
 PADDLE3_VENV ?= $(BUILD)/paddle3-venv
+RAY_VENV ?= $(BUILD)/ray-venv
 
 VENV := $(BUILD)/venv
 FRAMEWORKS := $(if $(filter file,$(origin FRAMEWORKS_VENV)),$(FRAMEWORKS_VENV)/frameworks.installed)
 TENSORFLOW := $(if $(filter file,$(origin TENSORFLOW_VENV)),$(TENSORFLOW_VENV)/tensorflow.installed)
 PADDLE := $(if $(filter file,$(origin PADDLE2_VENV)),$(PADDLE2_VENV)/paddle2.installed) \
           $(if $(filter file,$(origin PADDLE3_VENV)),$(PADDLE3_VENV)/paddle3.installed)
+RAY := $(if $(filter file,$(origin RAY_VENV)),$(RAY_VENV)/ray.installed)
 WITH_PACKAGE := PYTHONPATH="$(abspath $(BUILD))/python"
 CTEST := ctest --parallel $(JOBS) --output-on-failure --no-tests=error --test-dir
 DEMO := examples/demo
@@ -32,7 +34,7 @@ emulate = ls $(BUILD)/tests/*_test | grep -v -e /cuda_test -e /nvrtc_test | \
 # apt and Ninja each run alone; JOBS sets the parallelism inside them.
 .NOTPARALLEL:
 .PHONY: help build onednn demo configure-all build-all test test-full test-frameworks test-tensorflow test-paddle \
-        test-install test-sanitizers test-threads test-emulated test-aarch64 gpu-bundle bench lint format clean
+        test-ray test-install test-sanitizers test-threads test-emulated test-aarch64 gpu-bundle bench lint format clean
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
@@ -60,7 +62,7 @@ test: gpu-bundle ## Run the C++ and Python tests, and the GPU bundle on OpenCL; 
 	$(WITH_PACKAGE) $(VENV)/bin/python -m pytest
 	PYTHON="$(abspath $(VENV))/bin/python" scripts/check-gpu-bundle.sh $(BUILD)/gpu-bundle
 
-test-full: test test-frameworks test-tensorflow test-paddle test-install test-sanitizers test-threads test-emulated test-aarch64 ## Run every check
+test-full: test test-frameworks test-tensorflow test-paddle test-ray test-install test-sanitizers test-threads test-emulated test-aarch64 ## Run every check
 
 test-frameworks: build-all $(FRAMEWORKS) ## Compare with PyTorch and ONNX Runtime, live; downloads five models
 	$(WITH_PACKAGE) $(FRAMEWORKS_VENV)/bin/python -m pytest tests/frameworks
@@ -71,6 +73,9 @@ test-tensorflow: build-all $(TENSORFLOW) ## Compare with TensorFlow and Keras, l
 test-paddle: build-all $(PADDLE) ## Compare with Paddle 2 and Paddle 3, live
 	$(WITH_PACKAGE) $(PADDLE2_VENV)/bin/python -m pytest tests/paddle
 	$(WITH_PACKAGE) $(PADDLE3_VENV)/bin/python -m pytest tests/paddle
+
+test-ray: build-all $(RAY) ## Run a batch job and a server on a Ray cluster of two nodes, both on loopback
+	$(WITH_PACKAGE) $(RAY_VENV)/bin/python -m pytest tests/ray
 
 test-install: packages-build packages-test ## Check `pip install` from the working tree and from git
 	PYTHON=$(PYTHON) scripts/check-install.sh
@@ -144,4 +149,7 @@ $(BUILD)/paddle2-venv/%.installed: scripts/requirements/%.txt
 	$(install_requirements)
 
 $(BUILD)/paddle3-venv/%.installed: scripts/requirements/%.txt
+	$(install_requirements)
+
+$(BUILD)/ray-venv/%.installed: scripts/requirements/%.txt
 	$(install_requirements)

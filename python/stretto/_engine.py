@@ -2,11 +2,14 @@
 
 import json
 import os
+import tempfile
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, repeat
-from typing import Any, Literal, TypeAlias, overload
+from pathlib import Path
+from typing import Any, Literal, NoReturn, TypeAlias, overload
 
 import numpy as np
 
@@ -47,8 +50,15 @@ def _dtype_for_numbers(port: Port) -> np.dtype[Any] | None:
 class Engine:
     """A model that `stretto.load` has opened. Many threads may use one engine at once."""
 
-    def __init__(self, native: _native.Engine, adapters: Sequence[object], warned: set[str] | None = None) -> None:
+    def __init__(
+        self,
+        native: _native.Engine,
+        adapters: Sequence[object],
+        settings: Mapping[str, Any],
+        warned: set[str] | None = None,
+    ) -> None:
         self._native = native
+        self._settings = settings  # those options of the load that an engine file does not keep
         self._adapters = adapters  # the compiled engine calls these but does not own them
         self._warned = set() if warned is None else warned  # shared with the clones
         self._device = native.device() or None
@@ -108,7 +118,7 @@ class Engine:
 
     def clone(self) -> "Engine":
         """Another engine that shares this one's weights and plans, but starts from the model's initial state."""
-        return Engine(self._native.clone(), self._adapters, self._warned)
+        return Engine(self._native.clone(), self._adapters, self._settings, self._warned)
 
     def reset(self) -> None:
         """Puts the model's variables, which each run moves on, back to their initial values."""
@@ -164,8 +174,23 @@ class Engine:
     def __repr__(self) -> str:
         return f"<stretto.Engine ({', '.join(map(str, self._inputs))}) -> ({', '.join(map(str, self.outputs))})>"
 
-    def __reduce__(self) -> str:
-        raise TypeError("a stretto.Engine cannot be pickled or copied: call clone(), or load the model in each process")
+    def __reduce__(self) -> tuple[Callable[[], "Engine"], tuple[()]]:
+        """A pickle holds an engine file, and so starts from the initial state."""
+        return self._loader(), ()
+
+    def __deepcopy__(self, memo: object = None) -> NoReturn:
+        raise TypeError("a stretto.Engine cannot be copied with its state: call clone()")
+
+    __copy__ = __deepcopy__
+
+    def _loader(self) -> "partial[Engine]":
+        """Makes this engine again, in any process on any machine."""
+        from stretto._load import load  # which imports this module
+
+        with tempfile.TemporaryDirectory(prefix="stretto-") as folder:
+            path = Path(folder, "pickled engine")
+            self.save(path)
+            return partial(load, path.read_bytes(), **self._settings)
 
     def _run(self, names: list[str] | None, values: list[Value]) -> list[Any]:
         results = self._native.run(names, values)

@@ -10,6 +10,8 @@ from stretto._errors import InvalidArgumentError
 from stretto._from_torch import make_fallback
 from stretto._operators import Adapter, Operator
 
+_NOT_IN_ENGINE_FILES = ("backend", "threads", "plan_cache_capacity", "disabled_rules", "typical_shapes", "tune", "workspace_limit")
+
 
 def backends() -> list[str]:
     """The names of the back ends that are usable on this machine."""
@@ -123,10 +125,11 @@ def load(
         adapters.append(make_fallback(fallback))
         options.add_operator("*", adapters[-1])
 
+    settings = {name: getattr(options, name) for name in _NOT_IN_ENGINE_FILES}
     if isinstance(path, bytes | bytearray | memoryview):
-        return Engine(_native.load_memory(path, options), adapters)
+        return Engine(_native.load_memory(path, options), adapters, settings)
     if isinstance(path, str | os.PathLike):
-        return Engine(_native.load(os.fsencode(path), options), adapters)
+        return Engine(_native.load(os.fsencode(path), options), adapters, settings)
     raise InvalidArgumentError(f"expected a model's path or its bytes, got {type(path).__name__}")
 
 

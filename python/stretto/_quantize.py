@@ -67,7 +67,8 @@ def quantize(
         return None
 
     report = progress if callable(progress) else _show if progress else _ignore
-    return Engine(_native.quantize(source._native, next_batch, calibration, report), source._adapters, source._warned)
+    quantized = _native.quantize(source._native, next_batch, calibration, report)
+    return Engine(quantized, source._adapters, source._settings, source._warned)
 
 
 def _to_native(engine: Engine, number: int, batch: Inputs) -> tuple[list[str], list[Value]]:
