@@ -34,7 +34,8 @@ emulate = ls $(BUILD)/tests/*_test | grep -v -e /cuda_test -e /nvrtc_test | \
 # apt and Ninja each run alone; JOBS sets the parallelism inside them.
 .NOTPARALLEL:
 .PHONY: help build onednn demo configure-all build-all test test-full test-frameworks test-tensorflow test-paddle \
-        test-ray test-install test-sanitizers test-threads test-emulated test-aarch64 gpu-bundle bench lint format clean
+        test-ray test-install test-builds test-sanitizers test-threads test-emulated test-aarch64 dist gpu-bundle \
+        bench lint format clean
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
@@ -62,7 +63,7 @@ test: gpu-bundle ## Run the C++ and Python tests, and the GPU bundle on OpenCL; 
 	$(WITH_PACKAGE) $(VENV)/bin/python -m pytest
 	PYTHON="$(abspath $(VENV))/bin/python" scripts/check-gpu-bundle.sh $(BUILD)/gpu-bundle
 
-test-full: test test-frameworks test-tensorflow test-paddle test-ray test-install test-sanitizers test-threads test-emulated test-aarch64 ## Run every check
+test-full: test test-frameworks test-tensorflow test-paddle test-ray test-install test-builds test-sanitizers test-threads test-emulated test-aarch64 ## Run every check
 
 test-frameworks: build-all $(FRAMEWORKS) ## Compare with PyTorch and ONNX Runtime, live; downloads five models
 	$(WITH_PACKAGE) $(FRAMEWORKS_VENV)/bin/python -m pytest tests/frameworks
@@ -77,8 +78,11 @@ test-paddle: build-all $(PADDLE) ## Compare with Paddle 2 and Paddle 3, live
 test-ray: build-all $(RAY) ## Run a batch job and a server on a Ray cluster of two nodes, both on loopback
 	$(WITH_PACKAGE) $(RAY_VENV)/bin/python -m pytest tests/ray
 
-test-install: packages-build packages-test ## Check `pip install` from the working tree and from git
-	PYTHON=$(PYTHON) scripts/check-install.sh
+test-install: dist ## Install the wheel, and the libraries, in clean places, and run models with them
+	PYTHON=$(PYTHON) scripts/check-install.sh $(BUILD)
+
+test-builds: packages-build packages-test ## Build without each format and back end, and with pip from the tree and from git
+	PYTHON=$(PYTHON) WERROR=$(WERROR) JOBS=$(JOBS) scripts/check-builds.sh
 
 # Status 1 is the command's own way to fail, so a sanitizer's report needs another.
 test-sanitizers: export ASAN_OPTIONS := exitcode=99
@@ -108,6 +112,9 @@ test-aarch64: packages-build packages-aarch64 ## Run the operator tests on emula
 	$(call compile,$(BUILD)/aarch64,backends_test)
 	printf '%s\n' neoverse-n1 cortex-a72 | STRETTO_TEST_BACKEND=cpu xargs -t -P $(JOBS) -I {} \
 	  qemu-aarch64 -L /usr/aarch64-linux-gnu -cpu {} $(BUILD)/aarch64/backends_test --gtest_brief=1
+
+dist: build-all $(VENV)/dist.installed ## Write an sdist, and from it a self-contained wheel, into build/dist
+	WERROR=$(WERROR) CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) scripts/build-dist.sh $(BUILD)
 
 gpu-bundle: build-all ## Pack build/gpu-bundle, whose `run` checks and times Stretto on another machine's GPU
 	$(call compile,$(BUILD),stretto_python_stable)

@@ -42,9 +42,7 @@ endif()
 
 if(SKBUILD)
   install(TARGETS stretto_python LIBRARY DESTINATION stretto COMPONENT python)
-  # A wheel holds no symbolic links, so the library goes in under the one name that the loader asks for.
-  install(PROGRAMS $<TARGET_FILE:stretto> RENAME $<TARGET_SONAME_FILE_NAME:stretto> DESTINATION stretto
-          COMPONENT python)
+  install(TARGETS stretto LIBRARY DESTINATION stretto COMPONENT python NAMELINK_SKIP)
   if(TARGET stretto_cli)
     set_target_properties(stretto_cli PROPERTIES INSTALL_RPATH $ORIGIN/..)
     install(TARGETS stretto_cli RUNTIME DESTINATION stretto/bin COMPONENT python)

@@ -17,8 +17,6 @@ namespace {
 
 /// As a GPU's instruction set: no library's kernels.
 constexpr const char* kGeneratedOnly = "generated";
-/// As oneDNN's: its plain loops, which take int8 on any processor.
-constexpr const char* kOneDnnReference = "reference";
 
 struct Precision {
   std::string_view name;
@@ -57,13 +55,21 @@ std::shared_ptr<Backend> make_gpu_backend(const BackendChoice& choice) {
 
 std::vector<std::string> gpu_instruction_sets() { return {"", kGeneratedOnly}; }
 
-std::shared_ptr<Backend> make_cpu(const BackendChoice& choice) {
-  return make_cpu_backend(choice.instruction_set, float_type(choice), choice.keep_f32);
-}
-
 /// What a back end passes on to the one that stands in for it.
 BackendChoice precision_only(const BackendChoice& choice) {
   return {.precision = choice.precision, .keep_f32 = choice.keep_f32};
+}
+
+#ifdef STRETTO_WITHOUT_CPU
+constexpr std::string_view kHost = "reference";
+#else
+/// Takes what a device leaves.
+constexpr std::string_view kHost = "cpu";
+/// As oneDNN's instruction set: its plain loops, which take int8 on any processor.
+constexpr const char* kOneDnnReference = "reference";
+
+std::shared_ptr<Backend> make_cpu(const BackendChoice& choice) {
+  return make_cpu_backend(choice.instruction_set, float_type(choice), choice.keep_f32);
 }
 
 std::shared_ptr<Backend> make_onednn(const BackendChoice& choice) {
@@ -74,6 +80,7 @@ std::shared_ptr<Backend> make_onednn(const BackendChoice& choice) {
 }
 
 std::vector<std::string> onednn_instruction_sets() { return {"", kOneDnnReference}; }
+#endif
 
 /// Who lowers the precision: the passes, or the back end as it packs weights.
 enum class Narrowing { kOfGraph, kOfWeights };
@@ -90,10 +97,12 @@ struct Registration {
 constexpr std::array kBackends{
     Registration{"reference", [](const BackendChoice&) { return make_reference_backend(); },
                  [] { return std::vector<std::string>(1); }, "", Narrowing::kOfGraph},
+#ifndef STRETTO_WITHOUT_CPU
     Registration{"cpu", make_cpu, cpu_instruction_sets, "reference", Narrowing::kOfWeights},
     Registration{"onednn", make_onednn, onednn_instruction_sets, "cpu", Narrowing::kOfWeights},
-    Registration{"cuda", make_gpu_backend, gpu_instruction_sets, "cpu", Narrowing::kOfGraph, true},
-    Registration{"opencl", make_gpu_backend, gpu_instruction_sets, "cpu", Narrowing::kOfGraph, true},
+#endif
+    Registration{"cuda", make_gpu_backend, gpu_instruction_sets, kHost, Narrowing::kOfGraph, true},
+    Registration{"opencl", make_gpu_backend, gpu_instruction_sets, kHost, Narrowing::kOfGraph, true},
 };
 
 const Registration& find_backend(std::string_view name) {
@@ -114,13 +123,14 @@ std::vector<gpu::DeviceInfo> devices_of(const Registration& backend) {
 }
 
 bool is_usable(const Registration& backend) {
-  if (backend.name != "onednn") return !backend.has_devices || !devices_of(backend).empty();
+#ifndef STRETTO_WITHOUT_CPU
   try {
-    onednn::load_module();
-    return true;
+    if (backend.name == "onednn") onednn::load_module();
   } catch (const Error&) {
     return false;
   }
+#endif
+  return !backend.has_devices || !devices_of(backend).empty();
 }
 
 }  // namespace

@@ -1,5 +1,20 @@
 stretto_part(formats USES stretto_ir PRIVATE protozero nlohmann_json::nlohmann_json ZLIB::ZLIB)
 
+# A format that is switched off is not compiled, and only the two files that look for formats learn of that.
+foreach(format IN ITEMS onnx torch tensorflow keras paddle)
+  string(TOUPPER ${format} name)
+  option(STRETTO_BUILD_${name} "Build the importer in src/formats/${format}" ON)
+  if(NOT STRETTO_BUILD_${name})
+    file(GLOB_RECURSE left_out ${format}/*.cc)
+    list(FILTER left_out EXCLUDE REGEX "/onnx/export/")
+    set_source_files_properties(${left_out} PROPERTIES HEADER_FILE_ONLY ON)
+    set_property(SOURCE model.cc folder.cc APPEND PROPERTY COMPILE_DEFINITIONS STRETTO_WITHOUT_${name})
+  endif()
+endforeach()
+if(STRETTO_BUILD_KERAS AND NOT STRETTO_BUILD_TENSORFLOW)
+  message(FATAL_ERROR "Keras models hold TensorFlow's operators, so also give -DSTRETTO_BUILD_KERAS=OFF")
+endif()
+
 # The engine file's accessors are generated while configuring, so that the sources can be linted without a build.
 set(schema ${CMAKE_CURRENT_SOURCE_DIR}/engine_file/index.fbs)
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)

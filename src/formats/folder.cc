@@ -18,6 +18,16 @@ using Names = std::vector<std::string>;
 constexpr size_t kMaxNamesShown = 8;
 constexpr std::array<std::string_view, 7> kModelExtensions{".onnx", ".pt2", ".keras", ".h5", ".pb", ".pt", ".pth"};
 
+#ifdef STRETTO_WITHOUT_PADDLE
+std::string program_named_by(const std::string& path) { return path; }
+Names programs_among(const std::string& /*folder*/, const Names& /*names*/) { return {}; }
+constexpr std::string_view kWithParameters = "this Stretto was built without Paddle";
+#else
+using paddle::program_named_by;
+using paddle::programs_among;
+constexpr std::string_view kWithParameters = kPaddleAdvice;
+#endif
+
 Names list(const fs::path& folder) {
   Names names;
   std::error_code failure;
@@ -55,7 +65,7 @@ Error explain_folder(const fs::path& folder, const Names& names) {
   }
   if (has(".index")) return invalid("this folder holds a bare TensorFlow checkpoint; {}{}", kCheckpointAdvice, others);
   if (!models.empty()) return invalid("this folder is no model itself; name one of those in it: {}", abridged(models));
-  if (has(".pdiparams") || has(".pdparams")) return invalid("this folder holds Paddle parameters; {}", kPaddleAdvice);
+  if (has(".pdiparams") || has(".pdparams")) return invalid("this folder holds Paddle parameters; {}", kWithParameters);
   if (has("variables")) return invalid("this folder has a SavedModel's variables, but lacks its saved_model.pb");
   return invalid("this folder is neither a SavedModel, an unzipped .keras file nor a Paddle model; it holds {}",
                  abridged(names));
@@ -68,7 +78,7 @@ std::string find_model_file(const std::string& path) {
   if (!fs::exists(path, unreadable) && fs::exists(path + ".index", unreadable)) {
     throw invalid("this names a bare TensorFlow checkpoint; {}", kCheckpointAdvice);
   }
-  if (!fs::is_directory(path, unreadable)) return paddle::program_named_by(path);
+  if (!fs::is_directory(path, unreadable)) return program_named_by(path);
   const Names names = list(path);
   const auto has = [&](std::string_view name) { return std::ranges::binary_search(names, name); };
   // Hugging Face's folders have a config.json too.
@@ -79,7 +89,7 @@ std::string find_model_file(const std::string& path) {
     if (has(name)) return fs::path(path) / name;
   }
   if (has("config.json") && (has_keras_weights || has("metadata.json"))) return fs::path(path) / "config.json";
-  const Names programs = paddle::programs_among(path, names);
+  const Names programs = programs_among(path, names);
   if (programs.size() > 1)
     throw invalid("this folder holds several Paddle programs; name one of {}", abridged(programs));
   if (!programs.empty()) return fs::path(path) / programs[0];

@@ -83,7 +83,7 @@ def test_a_host_may_ignore_its_children_and_close_its_streams():
 def reader(workspace, monkeypatch) -> Path:
     """Where the command, which now uses a copy of the library, looks for the reader."""
     mapped = {line.split(maxsplit=5)[-1] for line in Path("/proc/self/maps").read_text().splitlines()}
-    shutil.copy(next(path for path in mapped if Path(path).name.startswith("libstretto.so")), workspace)
+    shutil.copy(next(path for path in mapped if Path(path).name.startswith("libstretto.so")), "libstretto.so.0")
     monkeypatch.setenv("LD_LIBRARY_PATH", str(workspace))
     Path("model.h5").write_bytes(fixture("images.h5"))
     return workspace / READER

@@ -1,3 +1,8 @@
+option(STRETTO_BUILD_OPENCL "Build the opencl back end, if the headers of OpenCL and CLBlast are found" ON)
+if(NOT STRETTO_BUILD_OPENCL)
+  return()
+endif()
+
 find_package(OpenCL QUIET)
 find_path(CLBLAST_INCLUDE_DIR clblast_c.h)
 if(NOT OpenCL_FOUND OR NOT CLBLAST_INCLUDE_DIR)
