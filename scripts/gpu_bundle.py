@@ -49,7 +49,12 @@ def pack(build: Path, bundle: Path) -> None:
 
     # The library and the suite each look for the back ends' modules beside themselves.
     modules = [module for name in ("cuda", "opencl") if (module := build / f"libstretto_{name}.so").exists()]
-    parts = [build / "libstretto.so.0", build / "python/stable/_native.abi3.so", build / "tests/backends_test", *modules]
+    parts = [
+        build / "libstretto.so.0",
+        build / "python/stable/_native.abi3.so",
+        build / "tests/backends_test",
+        *modules,
+    ]
     for part in parts:
         copy_stripped(part, bundle / "stretto")
     (bundle / "lib").mkdir()

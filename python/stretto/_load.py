@@ -10,7 +10,15 @@ from stretto._errors import InvalidArgumentError
 from stretto._from_torch import make_fallback
 from stretto._operators import Adapter, Operator
 
-_NOT_IN_ENGINE_FILES = ("backend", "threads", "plan_cache_capacity", "disabled_rules", "typical_shapes", "tune", "workspace_limit")
+_NOT_IN_ENGINE_FILES = (
+    "backend",
+    "threads",
+    "plan_cache_capacity",
+    "disabled_rules",
+    "typical_shapes",
+    "tune",
+    "workspace_limit",
+)
 
 
 def backends() -> list[str]:

@@ -55,7 +55,10 @@ def assert_same_lists(ours, theirs) -> None:
 def test_description(sessions):
     ours, theirs = sessions
     assert description(ours) == description(theirs)
-    assert (ours.get_providers(), ours.get_provider_options()) == (theirs.get_providers(), theirs.get_provider_options())
+    assert (ours.get_providers(), ours.get_provider_options()) == (
+        theirs.get_providers(),
+        theirs.get_provider_options(),
+    )
 
 
 @pytest.mark.parametrize("names", [None, [], ["same", "sum"], ("flat",), ["same", "same"]])

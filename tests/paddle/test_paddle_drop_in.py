@@ -6,8 +6,8 @@ import numpy as np
 import paddle
 import pytest
 from paddle import inference
-from paddle_support import LEGACY, SUFFIX, assert_agrees, corpus, needs_paddle_2, needs_paddle_3, normal
 
+from paddle_support import LEGACY, SUFFIX, assert_agrees, corpus, needs_paddle_2, needs_paddle_3, normal
 from stretto.compat import paddle as drop_in
 
 SEQUENCES = Path(__file__).parents[1] / "api" / "paddle" / "fixtures" / "sequences"

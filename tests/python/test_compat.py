@@ -35,7 +35,9 @@ def test_session_runs_the_outputs_asked_for():
 
 
 def test_session_describes_the_model_in_the_files_words():
-    model = make_model("(double[n, ?, 2] x, double[2] w) => (double[?, k] y) { s = Add(x, w) y = Flatten(s) }", w=np.ones(2))
+    model = make_model(
+        "(double[n, ?, 2] x, double[2] w) => (double[?, k] y) { s = Add(x, w) y = Flatten(s) }", w=np.ones(2)
+    )
     model.producer_name, model.producer_version, model.model_version = "a tool", "1.2", -3
     model.metadata_props.add(key="format", value="the author's own")
     session = onnxruntime.InferenceSession(model.SerializeToString())
@@ -82,7 +84,10 @@ def test_session_takes_the_first_provider_that_is_there():
     if "onednn" in stretto.backends():
         session.set_providers(["DnnlExecutionProvider"], [{"use_arena": 1}])
         assert session.engine.summary(as_dict=True)["backend"] == "onednn"
-        assert session.get_provider_options() == {"DnnlExecutionProvider": {"use_arena": "1"}, "CPUExecutionProvider": {}}
+        assert session.get_provider_options() == {
+            "DnnlExecutionProvider": {"use_arena": "1"},
+            "CPUExecutionProvider": {},
+        }
 
 
 # ---- Paddle Inference ----

@@ -57,6 +57,8 @@ def test_what_no_engine_file_holds_is_refused():
     with pytest.raises(stretto.InvalidArgumentError, match="run it once"):
         pickle.dumps(stretto.load(MODELS / "twice.pt"))
     same = stretto.Operator(lambda x: x, lambda x: x)
-    engine = stretto.load(model_bytes("(float[2] x) => (float[2] y) { y = test.Same(x) }"), operators={"test::Same": same})
+    engine = stretto.load(
+        model_bytes("(float[2] x) => (float[2] y) { y = test.Same(x) }"), operators={"test::Same": same}
+    )
     with pytest.raises(stretto.UnsupportedError, match="Same"):
         pickle.dumps(engine)

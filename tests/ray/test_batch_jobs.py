@@ -32,7 +32,11 @@ def watched_job(watch):
         watch(x)
         return x
 
-    options = {"columns": {"x": "data"}, "keep": ["data"], "operators": {"test::Watch": stretto.Operator(lambda x: x, kernel)}}
+    options = {
+        "columns": {"x": "data"},
+        "keep": ["data"],
+        "operators": {"test::Watch": stretto.Operator(lambda x: x, kernel)},
+    }
     return stretto.ray.map_batches(numbers(), model_bytes(WATCHED), batch_size=8, workers=2, **options)
 
 

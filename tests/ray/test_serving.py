@@ -33,7 +33,10 @@ def port(cluster):
     with socket.create_server(("127.0.0.1", 0)) as vacancy:
         number = vacancy.getsockname()[1]
     engine = stretto.load(model_bytes(MODEL, w=WEIGHTS))
-    assert stretto.ray.serve(engine, "dense", port=number, replicas=2, max_request_bytes=LIMIT) == f"http://127.0.0.1:{number}"
+    assert (
+        stretto.ray.serve(engine, "dense", port=number, replicas=2, max_request_bytes=LIMIT)
+        == f"http://127.0.0.1:{number}"
+    )
     yield number
     serve.shutdown()
 
@@ -74,7 +77,9 @@ def test_right_answers_under_concurrent_load(port):
         for _ in range(5):
             batches = [(rng.standard_normal((n, WIDTH), np.float32), rng.integers(2**62, size=n)) for n in (1, 2, 1, 3)]
             pending = [
-                client.async_infer("dense", tensors(binary, x=x, tag=tag), outputs=outputs, request_compression_algorithm=compression)
+                client.async_infer(
+                    "dense", tensors(binary, x=x, tag=tag), outputs=outputs, request_compression_algorithm=compression
+                )
                 for x, tag in batches
             ]
             with pytest.raises(InferenceServerException, match="tag"):

@@ -39,7 +39,9 @@ def most_rows(engine: stretto.Engine, given: int | None) -> int:
         return _DEFAULT_ROWS if len(firsts) == 1 and _BATCH_NAME.fullmatch(str(firsts.pop())) else 1
     for port in (*engine.inputs, *engine.outputs) if given > 1 else ():
         if port.shape is not None and (not port.shape or isinstance(port.shape[0], int)):
-            raise stretto.InvalidArgumentError(f"max_batch_size needs a free first axis everywhere, but there is {port}")
+            raise stretto.InvalidArgumentError(
+                f"max_batch_size needs a free first axis everywhere, but there is {port}"
+            )
     return given
 
 
@@ -93,7 +95,9 @@ class Batcher:
     def _run_joined(self, batch: Sequence[_Waiter]) -> list[Result]:
         bounds = [0, *accumulate(waiter.rows for waiter in batch)]
         try:
-            outputs = self._engine.run({name: np.concatenate([w.inputs[name] for w in batch]) for name in batch[0].inputs})
+            outputs = self._engine.run(
+                {name: np.concatenate([w.inputs[name] for w in batch]) for name in batch[0].inputs}
+            )
         except Exception:
             return []
         if any(array.shape[:1] != (bounds[-1],) for array in outputs.values()):

@@ -158,7 +158,9 @@ def _decode_elements(data: object, dtype: np.dtype[Any], shape: list[int], label
                 raise RequestError(f"{label}: the data is not nested as the shape {shape} is")
             elements = [element for row in elements for element in row]
     if len(elements) != math.prod(shape):
-        raise RequestError(f"{label}: the shape {shape} has {math.prod(shape)} elements, but the data has {len(elements)}")
+        raise RequestError(
+            f"{label}: the shape {shape} has {math.prod(shape)} elements, but the data has {len(elements)}"
+        )
 
     kinds: set[type] = {bool} if dtype.kind == "b" else {int} if dtype.kind in "iu" else {int, float}
     if not kinds.issuperset(map(type, elements)):

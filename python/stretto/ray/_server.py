@@ -93,7 +93,11 @@ class Server:
         content = await self._read(headers, body)
         request = decode_request(content, _size_in(headers, _JSON_SIZE), self._output_names, self._limit)
         outputs, requests_in_run = await self._batcher.run(request.inputs)
-        fields = {"model_name": self._name, "model_version": _VERSION, "parameters": {"requests_in_run": requests_in_run}}
+        fields = {
+            "model_name": self._name,
+            "model_version": _VERSION,
+            "parameters": {"requests_in_run": requests_in_run},
+        }
         content, json_size = encode_response(request, outputs, fields)
         if json_size is None:
             return Reply(content, 200, {"content-type": "application/json"})

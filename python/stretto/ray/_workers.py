@@ -34,7 +34,9 @@ def resources_of(load: Loader) -> dict[str, float]:
     """Ray gives each worker that asks for a GPU its own, as the device 0."""
     threads = load.keywords["threads"]
     if not isinstance(threads, int) or threads < 1:
-        raise stretto.InvalidArgumentError(f"threads must be 1 or more, since Ray reserves as many cores, not {threads!r}")
+        raise stretto.InvalidArgumentError(
+            f"threads must be 1 or more, since Ray reserves as many cores, not {threads!r}"
+        )
     return {"num_cpus": threads, "num_gpus": int(load.keywords.get("backend", "cpu").startswith("cuda"))}
 
 
