@@ -29,12 +29,13 @@ LINES = (
     "In fog or high wind, a bus takes the coast road instead.",
     "Allow 35 minutes more.",
     "Lost property is kept for six weeks in room 204.",
+    "Please turn over",
 )
 
 
 def draw_page() -> Array:
     """`LINES` in black on white. The last is upside down, for the classifier to turn."""
-    page = Image.new("RGB", (800, 736), "white")
+    page = Image.new("RGB", (800, 800), "white")
     for number, text in enumerate(LINES):
         strip = Image.new("RGB", (page.width, 80), "white")
         ImageDraw.Draw(strip).text((40, 20), text, "black", ImageFont.load_default(28 if number else 40))

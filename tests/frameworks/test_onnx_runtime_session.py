@@ -8,7 +8,7 @@ from dataclasses import fields
 import numpy as np
 import pytest
 
-from bench.suite import corpus_path, relative_error
+from bench.suite import corpus_path
 from stretto.compat import onnxruntime as drop_in
 from support import make_model
 
@@ -139,11 +139,9 @@ def test_onnx_runtimes_own_options_serve():
 
 
 @pytest.mark.parametrize("case", ["silero-vad", "ultraface", "yunet"])
-def test_corpus(case):
+def test_corpus_is_described_alike(case):
+    """tests/python/test_corpus.py checks these models' results."""
     folder = corpus_path(f"onnx/{case}") or pytest.skip("STRETTO_CORPUS does not name the corpus folder")
     (path,) = folder.glob("*.onnx")
     ours, theirs = drop_in.InferenceSession(path), real.InferenceSession(path)
     assert description(ours) == description(theirs)
-    with np.load(folder / "inputs.npz") as arrays:
-        feeds = {x.name: array for x, array in zip(theirs.get_inputs(), arrays.values(), strict=True)}
-    assert max(map(relative_error, ours.run(None, feeds), theirs.run(None, feeds))) <= 1e-4

@@ -82,12 +82,11 @@ def test_folder_and_prefix_and_a_list_of_tensors(files):
 
 
 @needs_paddle_2
-def test_lod():
+def test_lod(tmp_path):
+    (tmp_path / "__model__").symlink_to(SEQUENCES / "model")
+
     def pool(module):
-        config = module.Config()
-        config.set_prog_file(str(SEQUENCES / "model"))
-        config.set_params_file(str(SEQUENCES / "model"))  # it has no parameters, but Paddle wants a name
-        predictor = create(module, config)
+        predictor = create(module, module.Config(str(tmp_path)))
         words = predictor.get_input_handle(*predictor.get_input_names())
         words.copy_from_cpu(np.arange(10, dtype=np.float32).reshape(5, 2))
         words.set_lod([[0, 2, 5]])

@@ -17,6 +17,8 @@ os.environ.update(
     RAY_USAGE_STATS_REPORT_URL="none",  # it would still report that they are off; this is no address
     RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # on any system: a node's address is loopback, found without a probe
     RAY_DATA_DISABLE_PROGRESS_BARS="1",
+    RAY_SERVE_PROXY_READY_CHECK_TIMEOUT_S="300",  # the defaults take a busy machine for a dead one
+    RAY_SERVE_PROXY_HEALTH_CHECK_TIMEOUT_S="300",
 )
 os.environ.pop("RAY_ADDRESS", None)
 
