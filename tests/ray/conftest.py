@@ -1,4 +1,4 @@
-"""A Ray cluster of two nodes on this machine, which listens on loopback alone and contacts nothing else."""
+"""A Ray cluster of two nodes on loopback, which contacts no other address."""
 
 import os
 import tempfile

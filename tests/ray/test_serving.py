@@ -52,7 +52,7 @@ def tensors(binary: bool = True, **arrays: np.ndarray) -> list[triton.InferInput
     ]
 
 
-def test_it_listens_on_loopback_alone(port):
+def test_http_listens_on_loopback_alone(port):
     sockets = [line.split() for table in Path("/proc/net").glob("tcp*") for line in table.read_text().splitlines()]
     listening = [local for _, local, _, state, *_ in sockets if state == "0A" and local.endswith(f":{port:04X}")]
     assert listening == [f"0100007F:{port:04X}"]
