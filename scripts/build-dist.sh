@@ -17,13 +17,14 @@ mkdir "$scratch/source"
 tar --extract --file "$build"/dist/*.tar.gz --directory "$scratch/source" --strip-components 1
 
 # ccache has every object from the ordinary build, provided that the compilers' names, the flags and the relative paths
-# are the same. That includes nanobind's path, in the environment.
+# are the same. So nanobind is copied to the place that it has there.
 cd "$scratch/source"
-mkdir build
-ln -s "$build/venv" build/venv
+nanobind=$(realpath --relative-to "$build" "$(python -m nanobind --cmake_dir)/..")
+mkdir -p "build/$nanobind"
+cp -RT "$build/$nanobind" "build/$nanobind"
 export CC=${CC:-cc} CXX=${CXX:-c++} CCACHE_STATSLOG=$scratch/ccache.log
-quietly build/venv/bin/python -m build --no-isolation --wheel --outdir "$scratch" \
-  -C build-dir=build -C "cmake.define.STRETTO_WERROR=${WERROR:-OFF}"
+quietly python -m build --no-isolation --wheel --outdir "$scratch" -C build-dir=build \
+  -C "cmake.define.STRETTO_WERROR=${WERROR:-OFF}" -C "cmake.define.nanobind_DIR=$PWD/build/$nanobind/cmake"
 if [[ -f $CCACHE_STATSLOG ]]; then
   echo "The compiler cache lacked $(grep -c '^cache_miss' "$CCACHE_STATSLOG") of $(grep -c '^#' "$CCACHE_STATSLOG") objects."
 fi
