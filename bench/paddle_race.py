@@ -53,7 +53,7 @@ def race_detectors(threads: int, rounds: int) -> Iterator[Race]:
         in_paddle = partial(Predictor, program, folder / str(model.params), threads=threads)
         judge = in_paddle()
         feeds = dict.fromkeys(judge.inputs, model.image(photo, (side, side)))
-        runners = {
+        runners: dict[str, Runner] = {
             "stretto": open_in_stretto(program, threads),
             "paddle": in_paddle(optimized=True),
             "paddle with oneDNN": in_paddle(optimized=True, onednn=True),
