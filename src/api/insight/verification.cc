@@ -50,7 +50,7 @@ std::string remark(const OutputCheck& output) {
 
 std::string describe_layer(const LayerCheck& layer) {
   const Origin& origin = layer.name.origin;
-  return fmt::format("{}{}, run as {} by the kernel {}", quote(layer.name.title()),
+  return fmt::format("{}{}, at its {} (kernel {})", quote(layer.name.title()),
                      origin.name.empty() || origin.kind.empty() ? "" : fmt::format(" ({})", escape(origin.kind)),
                      layer.name.operation, layer.kernel);
 }
