@@ -5,7 +5,7 @@ A case is a line of Python that both PyTorch and TorchScript accept; its last st
 compared with the other expression. The marks in front are:
     script:  only as TorchScript, since torch.export cannot follow it
     export:  not as TorchScript, which reads it otherwise
-    whole:   not after run_decompositions, whose rewriting of it is not exact
+    whole:   not after run_decompositions, whose rewriting of it fails or is not exact
 """
 
 # ruff: noqa: E501
@@ -266,6 +266,7 @@ FAMILIES = {
         script: aten.{tensor | as_tensor}({[[1, x.size(0)], [3, 4]] | [float(s), 2.0] | [True] | 2.5 | x.size(1)}{ | , dtype=torch.float64})
         aten.arange({x.size(0) | 2, x.size(2) | 9, 1, -3 | 0, 1, 0.3 | 4.0 | 3, 3}{ | , dtype=torch.float64})
         script: aten._dim_arange(x, 1), aten.arange(int(k) + 2)
+        prims.scalar_tensor(2.5, dtype=torch.float32, device=torch.device('cpu'))
         prims.iota(5, start=2, step=3, dtype=torch.int64, device=torch.device('cpu'), requires_grad=False)
         aten.{linspace | logspace}(-1, 2, {x.size(2) | 1})
         aten.logspace(0, 3, 4, 2.0), aten.eye(x.size(0)), aten.eye(2, x.size(1), dtype=torch.int64)
@@ -453,7 +454,8 @@ FAMILIES = {
         script: aten.__interpolate(image, {[5, 9], None | 6, None | None, 1.5 | None, [2.0, 0.7]}, {'nearest', None | 'bilinear', False | 'bicubic', True | 'area', None})
         aten.{grid_sampler | grid_sampler_2d}(image, grid, {0 | 1 | 2}, {0 | 1 | 2}, {False | True})
         aten.grid_sampler_3d(volume, grid3, {0 | 1}, {0 | 2}, False)
-        aten.affine_grid_generator({x[:2, :2, :3], [2, 1, 4, x.size(2)] | x[:2, :3, :4], [2, 1, 2, 1, 3]}, {False | True})
+        aten.affine_grid_generator({x[:2, :2, :3], [2, 1, 4, x.size(2)] | x[:2, :3, :4], [2, 1, 2, 4, 3]}, {False | True})
+        whole: aten.affine_grid_generator(x[:2, :3, :4], [2, 1, 2, 1, 3], {False | True})
     """,
     "attention": f"""
         aten.scaled_dot_product_attention(q, key, value{{ | , m | , cells | , cells[None, :1] | , is_causal=True | , scale=0.9 | , m.expand(q.size(0), 1, -1, -1)}})

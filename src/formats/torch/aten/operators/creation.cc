@@ -134,7 +134,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"ones_like(Tensor self, Options)", full_like<1>},
     {"full_like(Tensor self, Scalar fill_value, Options)", full_like<0>},
     {"fill(Tensor self, Operand value)", fill},
-    {"scalar_tensor(Scalar s, Options)", scalar_tensor},
+    {"scalar_tensor|prims::scalar_tensor(Scalar s, Options)", scalar_tensor},
     {"tensor|as_tensor(Any data, int? dtype=None, Device? device=None, bool requires_grad=False)", from_lists},
     // The longest first, since the type that follows is an int too.
     {"arange(Scalar start, Scalar end, Scalar step=1, Options)", range},
