@@ -4,9 +4,7 @@ import dataclasses
 import itertools
 import json
 import statistics
-import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 import stretto
+from bench.isolation import in_interpreter
 from bench.race import PAUSE_SECONDS, ROUND_SECONDS, TOLERANCE, Entry, time_call, time_round
 from bench.suite import SUITE, Array, relative_error
 
@@ -106,8 +105,5 @@ def serve(make_subject: Callable[[str, int], Subject]) -> None:
 
 def race_formats(python: Path, framework: str, name: str, onnx_file: Path, threads: int, rounds: int) -> FormatRace:
     """Measures in a new process of an interpreter that has the framework."""
-    with tempfile.NamedTemporaryFile() as result:
-        words = map(str, (python, "-m", f"bench.{framework}_formats", name, onnx_file, threads, rounds, result.name))
-        subprocess.run(list(words), check=True, cwd=Path(__file__).parent.parent, stdout=sys.stderr)
-        fields = json.load(result)
+    fields = in_interpreter(python, f"bench.{framework}_formats", name, onnx_file, threads, rounds)
     return FormatRace(**fields | {"entries": {form: Entry(**entry) for form, entry in fields["entries"].items()}})

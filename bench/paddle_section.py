@@ -1,22 +1,17 @@
 """Starts the measurements that need Paddle, each in a new process of an interpreter that has it."""
 
-import json
-import subprocess
 import sys
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from bench.isolation import in_interpreter
 from bench.race import Entry, Race
 from bench.tables import number, problem_list, table
 
 
 def measure(python: Path, part: str, threads: int, rounds: int) -> list[Race]:
     print(f"timing {part} with {python}, threads: {threads}", file=sys.stderr)
-    with tempfile.NamedTemporaryFile() as result:
-        words = map(str, (python.absolute(), "-m", "bench.paddle_race", part, threads, rounds, result.name))
-        subprocess.run(list(words), check=True, cwd=Path(__file__).parent.parent, stdout=sys.stderr)
-        races = json.load(result)
+    races = in_interpreter(python, "bench.paddle_race", part, threads, rounds)
     return [Race(**each | {"entries": {name: Entry(**e) for name, e in each["entries"].items()}}) for each in races]
 
 

@@ -1,8 +1,7 @@
 """Calibrates the suite's models in Stretto and in the peers, all on the same batches, and keeps what they make."""
 
 import logging
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from bench.isolation import isolated
@@ -63,7 +62,7 @@ def write_openvino(name: str, source: Path, target: Path) -> None:
     openvino.save_model(quantized, target / "model.xml", compress_to_fp16=False)
 
 
-FORMS = {
+FORMS: dict[str, Callable[[str, Path, Path], None]] = {
     "ranges.json": write_ranges,
     "static.onnx": write_onnxruntime_static,
     "dynamic.onnx": write_onnxruntime_dynamic,
@@ -73,5 +72,5 @@ FORMS = {
 
 def quantized_file(name: str, source: Path, form: str) -> Path:
     """One of FORMS for the exported file of a model of the suite, made first if it is missing."""
-    path = cached_file(f"{source.stem}.int8.{form}", partial(isolated, FORMS[form], name, source))
+    path = cached_file(f"{source.stem}.int8.{form}", lambda target: isolated(FORMS[form], name, source, target))
     return path / "model.xml" if path.is_dir() else path

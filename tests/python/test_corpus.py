@@ -88,15 +88,16 @@ def test_cli_finds_the_astronauts_face(corpus):
 
 
 @pytest.mark.parametrize("name", paddle_models.MODELS)
-@pytest.mark.parametrize("backend", [name for name in stretto.backends() if name != "reference"])
-def test_paddle_case_agrees_with_the_reference(corpus, tmp_path, name, backend):
+def test_paddle_case_agrees_with_the_reference(corpus, tmp_path, name):
     """No outputs are stored for these. `make test-paddle` compares them with Paddle."""
     program, params = paddle_corpus.files(name, corpus / "paddle" / name, tmp_path)
     image = paddle_models.MODELS[name].image(corpus / "photos/astronaut.png", paddle_corpus.SIZES[name][0])
-    engines = [stretto.load(program, params=params, backend=choice) for choice in (backend, "reference")]
-    outputs, expected = (engine.run({engine.inputs[0].name: image}).values() for engine in engines)
-    for actual, wanted in zip(outputs, expected, strict=True):
-        assert relative_error(actual, wanted) <= 1e-4
+    engines = {backend: stretto.load(program, params=params, backend=backend) for backend in stretto.backends()}
+    outputs = {backend: engine.run({engine.inputs[0].name: image}).values() for backend, engine in engines.items()}
+    expected = outputs.pop("reference")
+    for backend, own in outputs.items():
+        for actual, wanted in zip(own, expected, strict=True):
+            assert relative_error(actual, wanted) <= 1e-4, backend
 
 
 def test_pyramidbox_finds_the_astronauts_face(corpus):
