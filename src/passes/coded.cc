@@ -43,6 +43,14 @@ bool have_same_grid(const Coded& a, const Coded& b) {
          number(a.zero_point) == number(b.zero_point);
 }
 
+bool keeps_grid(const Node& node) {
+  if (const auto* resize = node.as<op::Resize>()) {
+    return resize->interpolation == op::Interpolation::kNearest && resize->coordinates != op::Coordinates::kCrop;
+  }
+  if (is<op::Pad>(node)) return node.input(1) == nullptr || uniform_value(node.input(1)) == 0;
+  return node.is_any<op::Reshape, op::Transpose, op::Slice>();
+}
+
 int64_t column_axis(const Op& product, int64_t weights_rank) {
   const auto* matmul = std::get_if<op::MatMul>(&product);
   return matmul == nullptr ? 0 : weights_rank - (matmul->transpose_b ? 2 : 1);

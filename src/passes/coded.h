@@ -17,6 +17,9 @@ bool has_one_grid(const Coded& x);
 /// Whether both have one grid, and it is the same.
 bool have_same_grid(const Coded& a, const Coded& b);
 
+/// Whether each element of the result is one of the first operand's, or else 0, so that their grid holds it exactly.
+bool keeps_grid(const Node& node);
+
 /// The axis of a MatMul's or Conv's weights along which the result's channels lie.
 int64_t column_axis(const Op& product, int64_t weights_rank);
 

@@ -61,6 +61,7 @@ def exact_session(path):
     """On processors without VNNI, ONNX Runtime's default int8 kernels saturate, which would flatter Stretto."""
     options = onnxruntime.SessionOptions()
     options.add_session_config_entry("session.x64quantprecision", "1")
+    options.intra_op_num_threads = 1  # an idle session's workers would spin while the other engines run
     session = onnxruntime.InferenceSession(path, options)
     return lambda feeds: session.run(None, feeds)
 
@@ -72,7 +73,7 @@ def test_resnet_agrees_with_float32_as_often_as_in_onnx_runtime(name):
         f"{name}.int8.static.onnx",
         lambda target: quantize_in_onnxruntime(path, target, crops("calibration")),
     )
-    ours = stretto.quantize(path, crops("calibration"), progress=False)
+    ours = stretto.quantize(path, crops("calibration"), progress=False, threads=1)
     runners = [exact_session(path), runner_of(ours), exact_session(their_file)]
     expected, actual, theirs = np.array([[run(x)[0].argmax() for run in runners] for x in crops("judgement")]).T
 
@@ -93,7 +94,8 @@ VERDICTS = (
 )
 ASIDES = (
     ".|!|, although the ending drags.|, and I would happily go back.|, despite a few clumsy moments early on.|"
-    " - at least until the novelty wears off.|, which surprised everyone I went with.|, but the price is hard to justify.|"
+    " - at least until the novelty wears off.|, which surprised everyone I went with.|"
+    ", but the price is hard to justify.|"
     ", and after two and a half hours I had made up my mind about the people responsible for it."
 )
 

@@ -9,6 +9,7 @@ import pytest
 
 import stretto
 from bench.suite import relative_error
+from quantized_models import CONVOLUTIONAL, PICTURE, batches, expected
 from support import assert_same, in_fresh_process, model_bytes
 from test_gpu_models import feeds_for, with_seeded_weights
 from test_process import LAYER, assert_layer_runs, load_layer, other_threads, rows
@@ -31,6 +32,19 @@ def test_takes_every_layer_with_weights(name):
     assert list(summary["operators"]) == ["cpu", "onednn"]
     assert not {"conv", "matmul"} & set(summary["operators"]["cpu"])
     assert not summary["warnings"]
+
+
+@pytest.mark.parametrize(("precision", "feature"), [("bf16", "avx512_bf16"), ("int8", "vnni")])
+def test_takes_narrow_layers_where_the_processor_has_their_arithmetic(precision, feature):
+    data, options = batches(*PICTURE), {"backend": "onednn", "precision": precision}
+    if precision == "int8":
+        engine = stretto.quantize(CONVOLUTIONAL, data, progress=False, **options)
+    else:
+        engine = stretto.load(CONVOLUTIONAL, **options)
+    assert 1e-4 < relative_error(engine(data[0]["x"]), expected(CONVOLUTIONAL, data[0])) < 0.03
+    if "ONEDNN_MAX_CPU_ISA" not in os.environ:
+        kernels = engine.profile(data[0], runs=1)
+        assert (f"onednn_conv_{precision}" in kernels) == (feature in Path("/proc/cpuinfo").read_text())
 
 
 def test_concurrent_runs_give_their_serial_results():

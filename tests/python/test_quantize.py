@@ -38,6 +38,29 @@ def test_values_stay_integers_between_layers():
     assert not {"conv", "matmul", "dequantize"} & set(operators)
 
 
+def test_values_stay_integers_through_upsampling_and_padding():
+    model = model_bytes(
+        """(float[n, 3, 12, 12] x) => (float[n, 4, 12, 14] y)
+           <float[4] twice = {1, 1, 2, 2}, int64[8] pads = {0, 0, 0, 1, 0, 0, 0, 1}> {
+            fine = Conv(x, w1)
+            coarse = Conv <strides = [2, 2]> (fine, w2)
+            upsampled = Resize <mode = "nearest"> (coarse, , twice)
+            joined = Concat <axis = 1> (fine, upsampled)
+            padded = Pad <mode = "reflect"> (joined, pads)
+            y = Conv(padded, w3)
+        }""",
+        w1=normal(1, 8, 3, 1, 1),
+        w2=normal(2, 8, 8, 1, 1, scale=0.3),
+        w3=normal(3, 4, 16, 1, 1),
+    )
+    engine = quantize(model, batches(*PICTURE))
+    assert operators_of(engine)["quantize"] == 1
+    assert "dequantize" not in operators_of(engine)
+    assert list(engine.summary(as_dict=True)["operators"]) == ["cpu"]
+    x = normal(100, *PICTURE)
+    assert 1e-4 < error(engine(x), expected(model, {"x": x})) < 0.03
+
+
 def test_the_report_gives_the_error_of_the_outputs_and_of_each_layer():
     data = batches(*PICTURE)
     engine = quantize(CONVOLUTIONAL, data)
@@ -56,6 +79,19 @@ def test_each_output_channel_has_a_scale_of_its_own():
     x = normal(1, 64, 32)
     actual = quantize(one_layer(weights), [{"x": x}])(x)
     assert max(error(*columns) for columns in zip(actual.T, (x @ weights).T, strict=True)) < 0.03
+
+
+def test_weights_that_meet_int8_values_leave_headroom_and_keep_their_peak():
+    weights = np.hstack([normal(0, 256, 3), np.full((256, 1), 1 / 256, np.float32)])
+    weights[0, 0] = 20  # this column's peak, not its RMS, sets its scale
+    x = np.eye(256, dtype=np.float32)
+    engine = quantize(one_layer(weights), [{"x": x}, {"x": -x}, {"x": 2 * x}, {"x": -2 * x}])
+    actual = engine(x) / (64 * 4 / 255)  # 1 rounds to 64 steps
+    steps = np.maximum(np.abs(weights).max(axis=0) / 127, np.sqrt(np.mean(weights**2, axis=0)) / 21)
+    for column, exact, step in zip(actual.T[:3], weights.T, steps, strict=False):
+        assert np.diff(np.unique(column)).min() == pytest.approx(1.01 * step, rel=0.011)
+        assert np.abs(column).max() == pytest.approx(np.abs(exact).max(), rel=1e-5)
+    np.testing.assert_allclose(actual[:, 3], weights[:, 3], rtol=1e-5)
 
 
 def test_the_bias_makes_up_for_rounded_weights():
@@ -98,6 +134,13 @@ def test_data_is_streamed_with_progress():
     )
     assert events[99:101] == [("reading batches", 100, 0), ("reading batches", 100, 100)]
     assert report["judged_batches"] < report["batches"] == 100
+
+
+@pytest.mark.parametrize("period", [2, 4, 8])
+def test_errors_are_measured_on_every_class_of_data_whose_classes_take_turns(period):
+    # The last class is so faint that all its elements round to 0.
+    data = [{"x": normal(index, 2, 32, scale=1e-4 if (index + 1) % period == 0 else 1)} for index in range(256)]
+    assert quantize(IDENTITY, data).quantization_report(as_dict=True)["error"] == 1
 
 
 def test_progress_goes_to_standard_error(capsys):
@@ -167,7 +210,7 @@ def test_a_transformers_outliers_are_smoothed_and_its_tokens_scaled_one_by_one(r
     )
     engine = quantize(model, batches(2, 16, 32))
     assert [layer["remark"] for layer in layers_of(engine).values()] == ["per token, smoothed", "per token"]
-    x = normal(0, 1, 5, 32) * np.float32([[0.1], [1], [10], [100], [1000]])
+    x = normal(0, 1, 5, 32) * np.float32([[1], [10], [100], [1000], [10000]])
     assert max(map(error, engine(x)[0], expected(model, {"x": x})[0])) < 0.04
 
 
@@ -269,3 +312,19 @@ def test_a_stateful_model_without_declared_inputs_is_calibrated():
         inputs, outputs = arrays["inputs"], arrays["outputs"]
     engine = quantize(FIXTURES / "torchscript-smoother.pt", ({"x": x} for x in inputs))
     assert 1e-5 < error(np.stack([engine(x) for x in inputs]), outputs) < 0.02
+
+
+def test_a_model_without_declared_inputs_can_be_saved_at_once(workspace):
+    with np.load(FIXTURES / "torchscript-smoother.npz") as arrays:
+        inputs = arrays["inputs"]
+    engine = quantize(FIXTURES / "torchscript-smoother.pt", ({"x": x} for x in inputs))
+    engine.save("model.stretto")
+    assert_same(stretto.load("model.stretto")(inputs[0]), engine(inputs[0]))
+
+
+def test_a_float16_model_is_calibrated():
+    weights, x = np.float16(normal(0, 32, 32)), np.float16(normal(1, 64, 32))
+    model = model_bytes("(float16[n, 32] x) => (float16[n, 32] y) { y = MatMul(x, w) }", w=weights)
+    engine = quantize(model, [{"x": x}])
+    assert engine.quantization_report(as_dict=True)["quantized_layers"] == 1
+    assert error(np.float32(engine(x)), np.float32(x) @ np.float32(weights)) < 0.03

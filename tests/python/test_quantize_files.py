@@ -54,19 +54,32 @@ def test_a_range_can_be_edited():
     np.testing.assert_allclose(actual, rounded(x, -0.5, 1.5), atol=1e-6)
 
 
+def test_an_editor_may_add_comments_carriage_returns_and_a_byte_order_mark():
+    text = ranges_file(ranges={"x": [-0.5, 1.5]}).read_text()
+    x = normal(0, 8, 32)
+    actual = stretto.load(IDENTITY, ranges=written(f"\ufeff// by hand\r\n{text} /* the end */\r\n"))(x)
+    np.testing.assert_allclose(actual, rounded(x, -0.5, 1.5), atol=1e-6)
+
+
+def test_a_misspelt_float_layer_gives_a_warning():
+    with pytest.warns(RuntimeWarning, match='keep 1 layer in float that the model does not have: "Layer"'):
+        stretto.load(IDENTITY, ranges=ranges_file(ranges={"x": [0, 1]}, float_layers=["Layer"]))
+
+
 def test_int8_refuses_a_float_model_without_ranges():
     with pytest.raises(stretto.InvalidArgumentError, match="int8 needs ranges, .* calibrate it with stretto.quantize"):
         stretto.load(IDENTITY, precision="int8")
 
 
-def tensorrt_cache(extents: dict[str, float], end: str = "\n") -> Path:
+def tensorrt_cache(extents: dict[str, float], mark: str = "", end: str = "\n") -> Path:
     lines = [f"{name}: {struct.pack('>f', extent / 127).hex()}" for name, extent in extents.items()]
-    return written(end.join(["TRT-8601-EntropyCalibration2", *lines, ""]))
+    return written(mark + end.join(["TRT-8601-EntropyCalibration2", *lines, ""]))
 
 
-@pytest.mark.parametrize("end", ["\n", "\r\n"])
-def test_tensorrts_cache_is_read(end):
-    cache = tensorrt_cache({"(Unnamed Layer* 1) [Constant]_output": 3, "x": 2, "scope/y:0": 5, "mask": np.inf}, end)
+@pytest.mark.parametrize(("mark", "end"), [("", "\n"), ("\ufeff", "\r\n")])
+def test_tensorrts_cache_is_read(mark, end):
+    extents = {"(Unnamed Layer* 1) [Constant]_output": 3, "x": 2, "scope/y:0": 5, "mask": np.inf}
+    cache = tensorrt_cache(extents, mark, end)
     x = normal(0, 8, 32)
     actual = stretto.load(IDENTITY, precision="int8", ranges=cache)(x)
     assert np.abs(x).max() > 2.5
@@ -105,6 +118,9 @@ def test_given_ranges_can_be_guarded():
         (IDENTITY, "ranges: it is neither a file of ranges"),
         ('{"format": "stretto-ranges",\n "version": 1,', "not valid JSON: parse error at line 2"),
         ('{"x": [0, 1]}', 'lacks "format"'),
+        ("/* ranges */ [0, 1]", 'lacks "format"'),
+        ('{"ranges": {"x": [0, 1], "x": [0, 2]}}', 'it has two entries for "x"'),
+        ('{"float_layers": ["layer"], "ranges": {}, "float_layers": []}', 'two entries for "float_layers"'),
         ('{"format": "stretto-ranges"}', '"version" must be 1 or more'),
         ({"version": 2}, "it has version 2, and this release reads up to 1"),
         ({"range": {}}, '"range" is not a section'),
@@ -158,6 +174,12 @@ def test_int4_weights_have_16_steps_in_each_block():
     for actual, exact in zip(*blocks, strict=True):
         assert len(np.unique(actual)) <= 16
         assert np.linalg.norm(actual - exact) < 0.13 * np.linalg.norm(exact)
+
+
+def test_rounding_no_weights_at_all_gives_a_warning():
+    model = model_bytes("(float[n, 3, 8] x) => (float[n, 4, 8] y) { y = Conv(x, w) }", w=normal(0, 4, 3, 1))
+    with pytest.warns(RuntimeWarning, match="the model stays float"):
+        stretto.load(model, weights="int8")
 
 
 def test_a_table_and_its_tied_layer_share_their_int8_weights():
@@ -218,7 +240,8 @@ def test_the_command_reads_pictures_and_onnx_test_data():
 
 def test_the_command_rounds_weights_without_data():
     Path("model.onnx").write_bytes(one_layer(normal(0, 256, 256)))
-    assert report("quantize", "model.onnx", "--weights", "int8", "-o", "x.stretto")["bytes"] < 0.35 * 4 * 256 * 256
+    narrow = report("quantize", "model.onnx", "--weights", "int8", "-o", "x.stretto")
+    assert narrow["bytes"] < 0.3 * report("build", "model.onnx", "-o", "float.stretto")["bytes"]
 
 
 def test_the_command_names_what_is_wrong(folder):

@@ -13,6 +13,9 @@ namespace {
 
 // A picture has no more channels than this, and an input such as an image's size no more numbers for each sample.
 constexpr int64_t kFew = 4;
+// 2^64 over the golden ratio. Its multiples that come out least are evenly spaced, yet by no one stride, which would
+// pick a single class from data whose classes take turns.
+constexpr uint64_t kGoldenFraction = 0x9E3779B97F4A7C15;
 
 /// Whether it is a picture of one colour, which scaling has given another number in each channel.
 bool is_blank_picture(const std::vector<double>& values, IntSpan shape) {
@@ -71,12 +74,14 @@ void DataCheck::finish() const {
 }
 
 void Sample::offer(Batch batch) {
-  if (offered_++ % stride_ != 0) return;
-  kept_.push_back(std::move(batch));
-  if (kept_.size() == 1 || (kept_.size() <= max_batches_ && byte_size(kept_) <= max_bytes_)) return;
-  std::vector<Batch> all = std::exchange(kept_, {});
-  for (size_t i = 0; i < all.size(); i += 2) kept_.push_back(std::move(all[i]));
-  stride_ *= 2;
+  const uint64_t rank = offered_++ * kGoldenFraction;
+  const auto place = std::ranges::upper_bound(ranks_, rank);
+  kept_.insert(kept_.begin() + (place - ranks_.begin()), std::move(batch));
+  ranks_.insert(place, rank);
+  while (kept_.size() > 1 && (kept_.size() > max_batches_ || byte_size(kept_) > max_bytes_)) {
+    kept_.pop_back();
+    ranks_.pop_back();
+  }
 }
 
 int64_t byte_size(std::span<const Batch> batches) {

@@ -34,12 +34,13 @@ class DataCheck {
   std::string infinite_input_;
 };
 
-/// Keeps every batch while they fit, and then every second, every fourth and so on.
+/// Keeps as many batches as fit, but at least one, spread evenly over a stream of unknown length.
 class Sample {
  public:
   Sample(size_t max_batches, int64_t max_bytes) : max_batches_(max_batches), max_bytes_(max_bytes) {}
 
   void offer(Batch batch);
+  /// In such an order that the first few are spread evenly too.
   std::span<const Batch> batches() const { return kept_; }
   size_t offered() const { return offered_; }
 
@@ -47,8 +48,8 @@ class Sample {
   size_t max_batches_;
   int64_t max_bytes_;
   size_t offered_ = 0;
-  size_t stride_ = 1;
   std::vector<Batch> kept_;
+  std::vector<uint64_t> ranks_;  ///< Of those, ascending.
 };
 
 int64_t byte_size(std::span<const Batch> batches);

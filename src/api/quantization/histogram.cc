@@ -44,7 +44,8 @@ class Cumulative {
 };
 
 /// The Kullback-Leibler divergence from the distribution that is clipped at `threshold`, with what lies beyond piled
-/// up there, to the one that is flat within each level.
+/// up there, to the one that is flat within each level. Empty slices count too: otherwise nothing would seem lost
+/// where a far outlier crowds all the rest into one slice.
 double divergence(const Cumulative& share_below, double threshold, int levels) {
   const double width = threshold / (levels * kSlicesPerLevel);
   const double covered = share_below(threshold);
@@ -57,9 +58,8 @@ double divergence(const Cumulative& share_below, double threshold, int levels) {
     }
     const double mass = std::reduce(slices.begin(), slices.end());
     if (level == levels - 1) slices.back() += 1 - covered;
-    const auto filled = static_cast<double>(std::ranges::count_if(slices, [](double p) { return p > 0; }));
     for (const double p : slices) {
-      if (p > 0) total += p * std::log(p * filled * covered / mass);
+      if (p > 0) total += p * std::log(p * kSlicesPerLevel * covered / mass);
     }
   }
   return total;

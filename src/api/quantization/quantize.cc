@@ -109,7 +109,13 @@ std::shared_ptr<Engine> quantize(const Engine& source, const BatchSource& next_b
   const bool is_int8 = given.weight_bits == 0 && std::ranges::any_of(report.layers, is_quantized, &LayerReport::mode);
   if (is_int8 && options.backend.precision == "f32") options.backend.precision = "int8";
   options.quantization_report = std::make_shared<Report>(std::move(report));
-  return std::make_shared<Engine>(source, std::move(options));
+  auto engine = std::make_shared<Engine>(source, std::move(options));
+  // A model whose graph depends on its inputs has none to save or summarise until it has run.
+  if (!engine->variant() || !std::ranges::all_of(engine->inputs(), &Port::typed)) {
+    Clone clone(engine);
+    run(clone, sample.batches().front());
+  }
+  return engine;
 }
 
 }  // namespace stretto::quantization

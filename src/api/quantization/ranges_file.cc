@@ -8,6 +8,7 @@
 #include <cmath>
 #include <fstream>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "base/error.h"
 #include "base/memory.h"
@@ -90,15 +91,29 @@ void read_section(const std::string& key, const Json& section, Recipe& recipe) {
   }
 }
 
-Recipe parse_own(std::string_view text) {
-  Json file;
+Json parse_json(std::string_view text) {
+  // The parser would keep only the last of two entries of one name, and so might drop an edit.
+  std::vector<std::set<std::string>> keys;
+  const auto refuse_repeats = [&](int /*depth*/, Json::parse_event_t event, const Json& parsed) {
+    if (event == Json::parse_event_t::object_start) keys.emplace_back();
+    if (event == Json::parse_event_t::object_end) keys.pop_back();
+    if (event == Json::parse_event_t::key && !keys.back().insert(parsed.get<std::string>()).second) {
+      throw invalid_argument("it has two entries for {}", quote(parsed.get<std::string>()));
+    }
+    return true;
+  };
   try {
-    file = Json::parse(text, nullptr, true, /*ignore_comments=*/true);
+    return Json::parse(text, refuse_repeats, true, /*ignore_comments=*/true);
   } catch (const Json::exception& error) {
     const std::string_view reason = error.what();  // It starts with a code in brackets.
     throw invalid_argument("it is not valid JSON: {}", escape(reason.substr(reason.find(' ') + 1)));
   }
-  if (file["format"] != kFormat) throw invalid_argument(R"(it is JSON, but lacks "format": "{}")", kFormat);
+}
+
+Recipe parse_own(std::string_view text) {
+  Json file = parse_json(text);
+  if (!file.is_object() || file["format"] != kFormat)
+    throw invalid_argument(R"(it is JSON, but lacks "format": "{}")", kFormat);
   const Json& version = file["version"];
   if (!version.is_number_unsigned() || version == 0) throw invalid_argument("its \"version\" must be 1 or more");
   if (version > kVersion) {
@@ -166,7 +181,7 @@ Recipe parse_ranges(std::string_view text) {
   if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);  // Some editors put a byte-order mark in front.
   const std::string_view content = trimmed(text);
   if (content.starts_with(kTensorRtMark)) return parse_tensorrt(content);
-  if (content.starts_with('{')) return parse_own(text);
+  if (content.starts_with('{') || content.starts_with("//") || content.starts_with("/*")) return parse_own(text);
   if (content.empty()) throw invalid_argument("the file is empty");
   throw invalid_argument(
       "it is neither a file of ranges that a calibration saved, nor a calibration cache of TensorRT's");

@@ -11,7 +11,7 @@ namespace {
 // A language model's logits are far larger than its inputs.
 constexpr int64_t kMaxExpectedBytes = int64_t{512} << 20;
 // An RMS over whole tensors settles quickly.
-constexpr int64_t kBatchesForLayers = 4;
+constexpr size_t kBatchesForLayers = 4;
 
 /// What would only slow a trial down, or write over the files of the real load.
 EngineOptions without_extras(EngineOptions options) {
@@ -55,8 +55,6 @@ Options Trials::options_for(const Recipe& recipe) const {
   return {std::make_shared<Recipe>(recipe), source_.options().optimize.quantization.weight_bits};
 }
 
-size_t Trials::stride_for_layers() const { return ceil_div(std::ssize(expected_), kBatchesForLayers); }
-
 std::vector<LayerReport> Trials::layers(const Recipe& recipe) const {
   std::vector<LayerReport> reports;
   std::map<std::string, Difference> differences;
@@ -69,7 +67,7 @@ std::vector<LayerReport> Trials::layers(const Recipe& recipe) const {
   };
   Options options = options_for(recipe);
   options.probes = std::make_shared<Probes>(Probes{.layer = list, .result = add});
-  compare(plain_engine(source_, std::move(options)), stride_for_layers());
+  compare(plain_engine(source_, std::move(options)), kBatchesForLayers);
 
   for (LayerReport& layer : reports) {
     if (differences.contains(layer.name)) layer.error = differences[layer.name].rms();
@@ -82,7 +80,7 @@ double Trials::harm(const Recipe& recipe, const std::string& layer) const {
   Options options = options_for(recipe);
   options.only_layer = layer;
   double worst = 0;
-  for (const OutputReport& output : compare(plain_engine(source_, std::move(options)), stride_for_layers())) {
+  for (const OutputReport& output : compare(plain_engine(source_, std::move(options)), kBatchesForLayers)) {
     worst = std::max(worst, output.difference.rms());
   }
   return worst;
@@ -96,14 +94,14 @@ EngineOptions Trials::final_options(const Recipe& recipe) const {
 }
 
 std::vector<OutputReport> Trials::judge(const Recipe& recipe) const {
-  return compare(std::make_shared<Engine>(source_, without_extras(final_options(recipe))), 1);
+  return compare(std::make_shared<Engine>(source_, without_extras(final_options(recipe))), expected_.size());
 }
 
-std::vector<OutputReport> Trials::compare(const std::shared_ptr<Engine>& engine, size_t stride) const {
+std::vector<OutputReport> Trials::compare(const std::shared_ptr<Engine>& engine, size_t max_batches) const {
   std::vector<OutputReport> outputs;
   for (const Port& port : source_.outputs()) outputs.push_back({port.name});
   Clone clone(engine);
-  for (size_t index = 0; index < expected_.size(); index += stride) {
+  for (size_t index = 0; index < std::min(expected_.size(), max_batches); ++index) {
     const Batch results = run(clone, batches_[index]);
     clone.reset();  // The batches of a sample are not neighbours.
     for (size_t i = 0; i < results.size(); ++i) outputs[i].difference.add(results[i], expected_[index][i]);

@@ -17,7 +17,7 @@ Batch run(Clone& clone, const Batch& batch);
 
 class Trials {
  public:
-  /// Runs the float model on the batches. Those whose results would take too much memory are left out.
+  /// Runs the float model on the batches. The later ones are left out if the results would take too much memory.
   Trials(const Engine& source, std::span<const Batch> batches);
 
   size_t batch_count() const { return expected_.size(); }
@@ -33,9 +33,7 @@ class Trials {
 
  private:
   Options options_for(const Recipe& recipe) const;
-  std::vector<OutputReport> compare(const std::shared_ptr<Engine>& engine, size_t stride) const;
-  /// What is measured for each layer uses every so many batches.
-  size_t stride_for_layers() const;
+  std::vector<OutputReport> compare(const std::shared_ptr<Engine>& engine, size_t max_batches) const;
 
   const Engine& source_;
   std::span<const Batch> batches_;

@@ -20,7 +20,14 @@ bool arrives_quantized(Graph& whole) {
   });
 }
 
+std::string first_few(std::span<const std::string> names) {
+  return names.size() > kMaxListedLayers ? quote_all(names.first(kMaxListedLayers)) + ", ..." : quote_all(names);
+}
+
 void check_coverage(const std::vector<Layer>& layers, std::vector<std::string>& warnings) {
+  if (std::ranges::count(layers, Mode::kNoGain, &Layer::mode) == std::ssize(layers)) {
+    warnings.emplace_back("the model stays float, as its only layers are convolutions that would gain nothing");
+  }
   std::vector<std::string> missing;
   for (const Layer& layer : layers) {
     if (layer.mode == Mode::kNoRange) missing.push_back(layer.name);
@@ -34,10 +41,19 @@ void check_coverage(const std::vector<Layer>& layers, std::vector<std::string>& 
     throw invalid_argument("the ranges are for another model: no layer's input has one, not even {}, which {} reads",
                            quote(before_rearranging(first.data())->label()), quote(first.name));
   }
-  const size_t listed = std::min(missing.size(), kMaxListedLayers);
-  warnings.push_back(fmt::format("{} without a range for the input will run in float: {}{}",
-                                 plural(std::ssize(missing), "layer"), quote_all(std::span(missing).first(listed)),
-                                 listed < missing.size() ? ", ..." : ""));
+  warnings.push_back(fmt::format("{} without a range for the input will run in float: {}",
+                                 plural(std::ssize(missing), "layer"), first_few(missing)));
+}
+
+/// A name may be misspelt, or be that of a layer which the user has cut off.
+void check_float_layers(const Recipe& recipe, const std::vector<Layer>& layers, std::vector<std::string>& warnings) {
+  std::vector<std::string> unknown;
+  for (const auto& [name, settings] : recipe.layers) {
+    if (settings.keep_float && std::ranges::count(layers, name, &Layer::name) == 0) unknown.push_back(name);
+  }
+  if (unknown.empty()) return;
+  warnings.push_back(fmt::format("the ranges keep {} in float that the model does not have: {}",
+                                 plural(std::ssize(unknown), "layer"), first_few(unknown)));
 }
 
 int64_t replace_by_twins(const Selection& selection, const std::string& only_layer) {
@@ -85,6 +101,7 @@ int64_t insert_quantization(Graph& graph, const Options& options, const LayerSet
     return 0;
   }
   check_coverage(selection.layers, warnings);
+  if (options.recipe) check_float_layers(*options.recipe, selection.layers, warnings);
   return replace_by_twins(selection, options.only_layer);
 }
 

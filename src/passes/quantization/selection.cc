@@ -7,6 +7,7 @@
 #include <ranges>
 
 #include "base/overloaded.h"
+#include "passes/coded.h"
 #include "passes/pattern.h"
 #include "passes/quantization/names.h"
 #include "passes/quantization/weights.h"
@@ -40,7 +41,7 @@ bool is_layer(const Node& node) {
 /// It only picks elements, so its result keeps the range of its input.
 bool keeps_range(const Node& node) {
   const auto* pool = node.as<op::Pool>();
-  return node.is_any<op::Reshape, op::Transpose, op::Slice>() || (pool != nullptr && pool->fn == op::PoolFn::kMax);
+  return passes::keeps_grid(node) || (pool != nullptr && pool->fn == op::PoolFn::kMax);
 }
 
 /// Whether an error of one step in its operands stays about that small in its result.
@@ -72,6 +73,7 @@ bool tolerates_rounding(const Node& node) {
 
 /// The operands that are worth storing as integers: not the constants, nor the gates that are broadcast.
 Values bulky_operands(const Node& node) {
+  if (keeps_range(node)) return {node.input(0)};
   Values operands = node.inputs();
   if (!node.is_any<op::Binary, op::Chain>()) return operands;
   const Shape& shape = node.output()->shape();

@@ -14,8 +14,10 @@ constexpr int64_t kTile = 32;
 // Without VNNI, x86's fast byte kernel adds four products in 16 bits, and needs extra steps for any run of weights that
 // could overflow those. Such runs are rare while a row's RMS is at most this many steps, which still gives 37 dB.
 constexpr float kMaxRmsSteps = 21;
-// A channel that calibration found idle may not always be, so no factor is further than this from the median.
-constexpr float kMaxSmoothing = 16;
+// The limits of a smoothing factor, over the median. A channel that calibration found idle may not always be, so it is
+// raised only so far. The other limit just keeps the factor of a channel with no weights finite.
+constexpr float kLeastSmoothing = 1.0F / 16;
+constexpr float kMostSmoothing = 4096;
 
 std::vector<float> transpose(const std::vector<float>& values, int64_t rows, int64_t columns) {
   std::vector<float> result(values.size());
@@ -36,10 +38,13 @@ float extreme(std::span<const float> values) {
   return found;
 }
 
-float root_mean_square(std::span<const float> values) {
+/// The most that leave headroom. A whole number keeps the peak exact, and with it all of a mean's or a sum's weights.
+float steps_to_peak(std::span<const float> values, float peak) {
+  if (peak == 0) return 127;
   double squares = 0;
   for (const double x : values) squares += x * x;
-  return static_cast<float>(std::sqrt(squares / static_cast<double>(values.size())));
+  const double rms = std::sqrt(squares / static_cast<double>(values.size()));
+  return static_cast<float>(std::min(std::floor(kMaxRmsSteps * (peak / rms)), 127.0));
 }
 
 /// Stores the nearest steps, and returns the scale. One too small to divide by becomes 1, which leaves only zeros.
@@ -99,8 +104,8 @@ RoundedWeights round_to_int8(const WeightMatrix& weights, bool headroom) {
   for (int64_t i = 0; i < weights.rows(); ++i) {
     int8_t* steps = elements<int8_t>(rounded.steps) + (i * weights.columns());
     const std::span<const float> row = weights.row(i);
-    const float scale = std::max(std::abs(extreme(row)) / 127, headroom ? root_mean_square(row) / kMaxRmsSteps : 0);
-    elements<float>(rounded.scales)[i] = round_run(row, scale, 127, steps);
+    const float peak = std::abs(extreme(row));
+    elements<float>(rounded.scales)[i] = round_run(row, peak / (headroom ? steps_to_peak(row, peak) : 127), 127, steps);
   }
   return rounded;
 }
@@ -146,7 +151,7 @@ std::vector<float> smoothing_factors(std::span<const float> input_peaks, std::sp
   std::ranges::sort(sorted);
   const float median = sorted[sorted.size() / 2];
   for (float& factor : factors) {
-    factor = std::isnormal(median) ? std::clamp(factor / median, 1 / kMaxSmoothing, kMaxSmoothing) : 1;
+    factor = std::isnormal(median) ? std::clamp(factor / median, kLeastSmoothing, kMostSmoothing) : 1;
   }
   return factors;
 }

@@ -58,19 +58,9 @@ bool has_scalar_parameters(const Value* x) {
   return coded && x->dependence() == Dependence::kData && varies_only_where(*coded, [](int64_t) { return false; });
 }
 
-/// Whether each element of the result is one of the first operand's, or of any for a Concat, or else 0.
-bool only_moves_elements(const Value* x) {
-  const Node& node = *x->producer();
-  if (const auto* resize = node.as<op::Resize>()) {
-    return resize->interpolation == op::Interpolation::kNearest && resize->coordinates != op::Coordinates::kCrop;
-  }
-  if (is<op::Pad>(node)) return node.input(1) == nullptr || uniform_value(node.input(1)) == 0;
-  return node.is_any<op::Reshape, op::Transpose, op::Slice, op::Concat>();
-}
-
 // reshape(dequantize(x))  ->  dequantize(reshape(x)), and likewise for whatever only moves elements
 Rule move_bytes() {
-  return {"move-bytes", where(only_moves_elements),
+  return {"move-bytes", any<op::Concat>() | where([](const Value* x) { return keeps_grid(*x->producer()); }),
           [](const Match& m) { return has_scalar_parameters(m.node().input(0)); },
           [](Builder& b, const Match& m) -> Value* {
             Values inputs = m.node().inputs();
