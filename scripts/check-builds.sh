@@ -13,7 +13,7 @@ cd "$scratch"
 unset PYTHONPATH
 "${PYTHON:-python3}" -m zipfile --extract "$fixtures/keras.zip" .
 
-# without "PARTS" REASON ARGUMENTS...: `stretto inspect ARGUMENTS` must then fail for that reason.
+# without "PARTS" REASON ARGUMENTS...: `stretto run ARGUMENTS` must then fail for that reason.
 without() {
   local switches=() part
   for part in ONNX TORCH TENSORFLOW KERAS PADDLE CPU ONEDNN CUDA OPENCL; do
@@ -22,8 +22,8 @@ without() {
   cmake -S "$root" -B "$build" -G Ninja -DSTRETTO_WERROR="${WERROR:-OFF}" "${switches[@]}" >/dev/null
   rm -f "$build"/libstretto_*.so
   cmake --build "$build" --parallel "${JOBS:-$(nproc)}" --target stretto_cli >log || { cat log >&2 && exit 1; }
-  "$build/bin/stretto" inspect "$fixtures/version-1.stretto" --backend reference >/dev/null
-  { ! "$build/bin/stretto" inspect "${@:3}" 2>&1; } | grep -F "$2"
+  "$build/bin/stretto" build "$fixtures/version-1.stretto" --backend reference -o again.stretto >/dev/null
+  { ! "$build/bin/stretto" run "${@:3}" 2>&1; } | grep -F "$2"
 }
 
 without ONNX "built without ONNX" "$onnx"

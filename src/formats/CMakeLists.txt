@@ -6,7 +6,7 @@ foreach(format IN ITEMS onnx torch tensorflow keras paddle)
   option(STRETTO_BUILD_${name} "Build the importer in src/formats/${format}" ON)
   if(NOT STRETTO_BUILD_${name})
     file(GLOB_RECURSE left_out ${format}/*.cc)
-    list(FILTER left_out EXCLUDE REGEX "/onnx/export/")
+    list(FILTER left_out EXCLUDE REGEX "/onnx/(export/|tensors.cc)")  # the exporter stays, with what it shares
     set_source_files_properties(${left_out} PROPERTIES HEADER_FILE_ONLY ON)
     set_property(SOURCE model.cc folder.cc APPEND PROPERTY COMPILE_DEFINITIONS STRETTO_WITHOUT_${name})
   endif()
