@@ -495,7 +495,7 @@ FAMILIES = {
         whole: aten.stft(wave, 16, 4, 16, big[0, :16], False, True, False)
         t = aten.stft(wave, 16, 5, 16, big[0, :16].abs() + 1, False, True, True); aten.istft(t, 16, 5, 16, big[1, :16].abs() + 1{{ | , False, True | , True, False, None, 50}})
         {PAIRS}; aten.real(z1), aten.imag(z1), aten.abs(z1), aten.angle(z1), aten.angle(m), z1.size(1) * m
-        {PAIRS}; aten.view_as_real({{aten.polar(m.abs(), m) | aten.conj(z1).resolve_conj() | aten._conj(z1).resolve_conj() | aten.conj_physical(z1) | aten.exp(z1) | z1 + z2 | z1 - m | z1 * z2 | z1 * 2.5 | m * z1 | z1 / z2 | z1 @ z2.t() | -z1}})
+        {PAIRS}; aten.view_as_real({{aten.polar(m.abs(), m) | aten.conj(z1).resolve_conj() | aten._conj(z1).resolve_conj() | aten.conj_physical(z1) | aten._conj_physical(z1) | m.to(torch.complex64) | aten.exp(z1) | z1 + z2 | z1 - m | z1 * z2 | z1 * 2.5 | m * z1 | z1 / z2 | z1 @ z2.t() | -z1}})
         {PAIRS}; aten.view_as_real({{z1.view(-1) | z1.permute(1, 0)[1:, 0] | z1[pick] | z1.sum(0) | z1.chunk(2)[1].unsqueeze(0) | torch.cat([z1, z2], -1) | z1.to(torch.device('cpu'))}}.contiguous())
     """,
     "vision": """

@@ -164,13 +164,13 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"polar(Tensor abs, Tensor angle)", from_polar},
     {"abs|absolute(Complex self)", length},
     {"angle(Signal self)", angle},
-    {"conj|_conj|conj_physical(Complex self)", conjugate},
+    {"conj|_conj|conj_physical|_conj_physical(Complex self)", conjugate},
     {"exp(Complex self)", exponential},
     {"add(Any self, Any other, Scalar alpha=1)", sum_or_difference<op::BinaryFn::kAdd>},
     {"sub(Any self, Any other, Scalar alpha=1)", sum_or_difference<op::BinaryFn::kSub>},
     {"mul(Any self, Any other)", multiply},
     {"div(Any self, Any other)", divide},
-    {"matmul(Complex self, Complex other)", matmul},
+    {"matmul|mm|bmm(Complex self, Complex other)", matmul},
     {"view|_unsafe_view|reshape(Complex self, int[] size)", by_parts},
     {"reshape|flatten|unflatten|squeeze|unsqueeze|expand|repeat|permute|transpose|t|slice|narrow|select|index|"
      "index_select|flip|roll|split|split_with_sizes|chunk|unbind|alias|detach|clone|contiguous|neg|sum|mean("

@@ -23,9 +23,29 @@ TensorRef convert(Builder& b, const Call& c, DType dtype) {
   return dtype == x.dtype() && is_laid_out && !c.flag("copy") ? x : copy_as(b, c, dtype);
 }
 
-Result to(Builder& b, const Call& c) { return convert(b, c, c.dtype_or(c.tensor(0).dtype())); }
+/// Nothing unless the wanted type is a complex one.
+std::optional<Item> as_complex(Builder& b, const Call& c) {
+  // In c10::ScalarType, these follow float16, float32 and float64.
+  constexpr int64_t kFirstComplex = 8;
+  constexpr std::array kParts{DType::kF16, DType::kF32, DType::kF64};
+  const Dim code = c.has("dtype") ? c.size("dtype") : Dim(0);
+  const size_t index = code.is_constant() ? code.value() - kFirstComplex : kParts.size();
+  if (index >= kParts.size()) return std::nullopt;
+  Value* real = b.cast(c.value(0), kParts.at(index));
+  return c.apply("aten::complex", {c.memory().create(real), c.memory().create(b.scalar(real->dtype(), 0))});
+}
+
+Result to(Builder& b, const Call& c) {
+  if (const std::optional<Item> complex = as_complex(b, c)) return *complex;
+  return convert(b, c, c.dtype_or(c.tensor(0).dtype()));
+}
+
+Result clone(Builder& b, const Call& c) {
+  if (const std::optional<Item> complex = as_complex(b, c)) return *complex;
+  return copy_as(b, c, c.dtype_or(c.tensor(0).dtype()));
+}
+
 Result to_type_of(Builder& b, const Call& c) { return convert(b, c, c.tensor("other").dtype()); }
-Result clone(Builder& b, const Call& c) { return copy_as(b, c, c.dtype_or(c.tensor(0).dtype())); }
 
 template <DType To>
 Result cast_to(Builder& b, const Call& c) {
