@@ -53,4 +53,6 @@ version=$(pkg-config --modversion stretto)
 declared=$(grep -oP '^STRETTO_API [^(]*\b\Kstretto_\w+(?=\()' prefix/include/stretto/stretto.h | sort)
 exported=$(nm --dynamic --defined-only --just-symbols "$library" | sort)
 diff <(echo "$declared") <(echo "$exported") || fail "The library must export just what its header declares."
-echo "libstretto.so has $(stat --dereference --format %s "$library") bytes, stripped."
+size=$(stat --dereference --format %s "$library")
+echo "libstretto.so has $size bytes, stripped."
+((size < 10000000)) || fail "The library must stay under 10 MB."

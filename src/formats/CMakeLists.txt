@@ -24,3 +24,9 @@ file(COPY_FILE ${generated}/latest/index_generated.h ${generated}/index_generate
 file(GLOB engine_file CONFIGURE_DEPENDS engine_file/*.cc)
 set_source_files_properties(${engine_file} PROPERTIES COMPILE_OPTIONS -isystem${generated})
 target_include_directories(stretto_formats SYSTEM PRIVATE ${FLATBUFFERS_INCLUDE_DIR} ${XXHASH_INCLUDE_DIR})
+
+if(NOT STRETTO_SANITIZE)
+  # The importers are half of the library's code, and each line runs once for a node. Only the checksum is a hot loop.
+  target_compile_options(stretto_formats PRIVATE $<$<CONFIG:Release>:-Os>)
+  set_property(SOURCE engine_file/container.cc APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
+endif()
