@@ -75,7 +75,16 @@ SUITE = {
 }
 EXPORTED = [name for name, model in SUITE.items() if model.corpus_file is None]
 # No kernel or rule has been tuned on these. Once one is, replace it.
-FURTHER: dict[str, Model] = {}
+FURTHER = {
+    model.name: model
+    for model in (
+        Model("googlenet", image_feeds),
+        Model("mnasnet", image_feeds),
+        Model("rexnet", image_feeds),
+        Model("deit_small", image_feeds),
+        Model("mobilevit_xs", partial(image_feeds, height=256, width=256)),
+    )
+}
 # Exported like the suite's. The first is a baseline of the formats section.
 VARIANTS = {
     "resnet50_v1": SUITE["resnet50"],
