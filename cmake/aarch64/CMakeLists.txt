@@ -23,10 +23,12 @@ target_compile_definitions(fmt::fmt INTERFACE FMT_HEADER_ONLY)
 foreach(part base ir runtime backends)
   add_subdirectory(${PROJECT_SOURCE_DIR}/src/${part} ${part})
 endforeach()
-# Only the kernels are under test, and the rest builds in half the time unoptimised.
-foreach(part runtime gpu)
+# Only the kernels and their judge need speed, and the rest builds in half the time unoptimised.
+foreach(part ir runtime gpu)
   target_compile_options(stretto_${part} PRIVATE -O0)
 endforeach()
+file(GLOB evaluator ${PROJECT_SOURCE_DIR}/src/ir/eval/*.cc)
+set_source_files_properties(${evaluator} TARGET_DIRECTORY stretto_ir PROPERTIES COMPILE_OPTIONS -O2)
 
 file(GLOB tests CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/backends/*.cc)
 add_executable(backends_test ${tests})

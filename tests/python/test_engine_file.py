@@ -74,8 +74,8 @@ def test_saving_keeps_the_description_the_layers_and_the_bits():
     for disabled in (None, ["fuse-attention"]):  # With another choice of rules, the passes run again.
         engine = stretto.load(DEMO / "shapes.onnx")
         again = reopened(engine, disabled_rules=disabled)
-        assert again.summary() == engine.summary()
         assert_same(again(IMAGE), engine(IMAGE))
+        assert again.summary() == engine.summary()
         layers = [
             [node["name"] for node in e.profile({"image": IMAGE}, 1, as_dict=True)["nodes"]] for e in (again, engine)
         ]
