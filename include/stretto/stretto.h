@@ -221,6 +221,10 @@ STRETTO_API stretto_status stretto_engine_reset(stretto_engine* engine);
  * A model whose graph depends on its inputs needs their shapes or a run first. The state is not saved. */
 STRETTO_API stretto_status stretto_engine_save(const stretto_engine* engine, const char* path);
 
+/* Writes the model as ONNX, under the same conditions. Weights past 2 GiB go into a second file beside it. A model with
+ * variables or custom operators is refused. */
+STRETTO_API stretto_status stretto_engine_export(const stretto_engine* engine, const char* path);
+
 /* Frees the working memory that the engine and its clones keep between runs, and gives the bytes freed on the host. */
 STRETTO_API size_t stretto_engine_release_memory(stretto_engine* engine);
 

@@ -618,6 +618,11 @@ class Engine {
     detail::check(stretto_engine_save(handle(), detail::c_text(path.native())));
   }
 
+  // Writes the model as ONNX, likewise. One with variables or custom operators is refused.
+  void export_onnx(const std::filesystem::path& path) const {
+    detail::check(stretto_engine_export(handle(), detail::c_text(path.native())));
+  }
+
   // Frees the working memory that is kept between runs, and gives the bytes freed on the host.
   size_t release_memory() const { return stretto_engine_release_memory(handle()); }
 

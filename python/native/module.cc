@@ -108,6 +108,11 @@ void save(const Engine& engine, const nb::bytes& path) {
   without_gil([&] { engine.save(file); });
 }
 
+void export_onnx(const Engine& engine, const nb::bytes& path) {
+  const std::filesystem::path file = to_string(path);
+  without_gil([&] { engine.export_onnx(file); });
+}
+
 // The package holds the callback, so that the library keeps nothing of an interpreter that has ended.
 void deliver_log(LogLevel level, std::string_view message) {
   const nb::gil_scoped_acquire acquire;
@@ -176,6 +181,7 @@ void define_engine(nb::module_& module) {
       .def("clone", &Engine::clone, kWithoutGil)
       .def("reset", &Engine::reset, kWithoutGil)
       .def("save", save)
+      .def("export", export_onnx)
       .def("release_memory", &Engine::release_memory, kWithoutGil)
       .def("summary", summary)
       .def("run", run, "names"_a.none(), "arrays"_a)

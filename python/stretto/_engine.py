@@ -134,6 +134,16 @@ class Engine:
             raise InvalidArgumentError(f"expected a path to save to, got {type(path).__name__}")
         self._native.save(os.fsencode(path))
 
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Writes the model as ONNX, with its free sizes. Weights past 2 GiB go into a second file beside it.
+
+        As with `save`, `path` holds its old content until the new is whole, and a model whose graph depends on its
+        inputs needs `shapes` or a run first. A model with variables or custom operators is refused.
+        """
+        if not isinstance(path, str | os.PathLike):
+            raise InvalidArgumentError(f"expected a path to export to, got {type(path).__name__}")
+        self._native.export(os.fsencode(path))
+
     def release_memory(self) -> int:
         """Frees the working memory that is kept between runs, and returns the bytes freed on the host."""
         return self._native.release_memory()

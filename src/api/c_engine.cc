@@ -130,6 +130,19 @@ stretto_status stretto_engine_save(const stretto_engine* engine, const char* pat
   });
 }
 
+stretto_status stretto_engine_export(const stretto_engine* engine, const char* path) {
+  return guarded([&] {
+    const Engine& core = required(engine, "engine")->core();
+    if (*required(path, "path") == '\0') throw invalid_argument("the ONNX file's path is empty");
+    try {
+      core.export_onnx(path);
+    } catch (const Error& error) {
+      throw error.within(escape(path));
+    }
+    log(LogLevel::kInfo, "exported {}", quote(path));
+  });
+}
+
 size_t stretto_engine_release_memory(stretto_engine* engine) {
   return engine != nullptr ? engine->core().release_memory() : 0;
 }

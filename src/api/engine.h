@@ -91,6 +91,8 @@ class Engine {
 
   /// Writes an engine file that holds every variant so far. Errors leave the path to the caller.
   void save(const std::string& path) const;
+  /// Writes `variant()` as an ONNX model. Errors leave the path to the caller.
+  void export_onnx(const std::string& path) const;
 
  private:
   Engine(EngineOptions options, const std::function<std::shared_ptr<const Model>(const ImportOptions&)>& open);
@@ -99,7 +101,10 @@ class Engine {
   Graph imported_graph(const std::vector<Type>& types, const std::shared_ptr<Specialization>& specialization) const;
   engine_file::Fused fused_graph(const std::vector<Type>& types,
                                  const std::shared_ptr<Specialization>& specialization) const;
-  /// `assumed` gives the values of the example's inputs, where they mattered.
+  /// Inputs that lead to the same graph again. `assumed` gives their values, where those mattered.
+  std::vector<Tensor> example_for(const Request& request, const Assumptions& assumed) const;
+  /// For an action that needs a variant, before there is one.
+  Error lacks_graph(std::string_view action) const;
   engine_file::Build build_to_save(const Request& request, const Assumptions& assumed) const;
   std::shared_ptr<const Variant> build(const std::vector<Type>& types, std::span<const Tensor> example) const;
   void build_from_declarations();

@@ -51,13 +51,23 @@ std::vector<PackedWeights> packed_weights(const Variant& variant) {
 
 }  // namespace
 
-engine_file::Build Engine::build_to_save(const Request& request, const Assumptions& assumed) const {
+Error Engine::lacks_graph(std::string_view action) const {
+  return invalid_argument("the model's graph depends on its inputs{}; give their shapes, or run it once before {}",
+                          reason_for_waiting_.empty() ? "" : fmt::format(" ({})", reason_for_waiting_), action);
+}
+
+std::vector<Tensor> Engine::example_for(const Request& request, const Assumptions& assumed) const {
   std::vector<Tensor> example;
   for (size_t i = 0; i < request.example_shapes.size(); ++i) {
     const auto value = assumed.inputs.find(arguments_[i].name);
     example.push_back(value != assumed.inputs.end() ? value->second
                                                     : Tensor::zeros(request.types[i].dtype, request.example_shapes[i]));
   }
+  return example;
+}
+
+engine_file::Build Engine::build_to_save(const Request& request, const Assumptions& assumed) const {
+  const std::vector<Tensor> example = example_for(request, assumed);
   const OptimizeOptions passes = without_dumps(options_.optimize);
   const std::shared_ptr<Specialization> specialization = specialize(request.types, example);
   Graph portable = imported_graph(request.types, specialization);
@@ -71,10 +81,7 @@ void Engine::save(const std::string& path) const {
   std::vector<std::shared_ptr<const Variant>> variants(special_.rbegin(), special_.rend());
   lock.unlock();
   if (general_) variants.insert(variants.begin(), general_);
-  if (variants.empty()) {
-    throw invalid_argument("the model's graph depends on its inputs{}; give their shapes, or run it once before saving",
-                           reason_for_waiting_.empty() ? "" : fmt::format(" ({})", reason_for_waiting_));
-  }
+  if (variants.empty()) throw lacks_graph("saving");
 
   engine_file::Contents contents{.outputs = model_->outputs(), .variables = variables_, .metadata = metadata()};
   contents.settings = {options_.backend.precision, options_.optimize.keep_f32.entries,

@@ -53,6 +53,7 @@ void inspect(const CommonArguments& common, const InspectArguments& arguments);
 void bench(const CommonArguments& common, const BenchArguments& arguments);
 void verify(const CommonArguments& common, const VerifyArguments& arguments);
 void build(const CommonArguments& common, const BuildArguments& arguments);
+void export_onnx(const CommonArguments& common, const BuildArguments& arguments);
 void list_devices(bool json);
 void list_rules(bool json);
 

@@ -20,6 +20,7 @@ constexpr const char* kExamples = R"(Examples:
   stretto bench model.onnx --threads 1
   stretto verify model.onnx --precision bf16
   stretto build model.onnx -o model.stretto
+  stretto export model.keras -o model.onnx
   stretto quantize model.onnx --data samples/ -o int8.stretto
 
 `stretto COMMAND --help` tells more. The exit status is 0, or 1 for a failure, or 2 for a wrong call.)";
@@ -64,6 +65,13 @@ constexpr const char* kBuildExamples = R"(Examples:
   stretto build resnet.onnx -o resnet.stretto --precision bf16
   stretto build traced.pt -o traced.stretto --shape x=?x3x224x224
   stretto build traced.pt example.npz -o traced.stretto
+
+FILE gives inputs to run once, for a model whose graph depends on them.)";
+
+constexpr const char* kExportExamples = R"(Examples:
+  stretto export saved_model/ -o model.onnx
+  stretto export traced.pt -o traced.onnx --shape x=?x3x224x224
+  stretto export int8.stretto -o qdq.onnx
 
 FILE gives inputs to run once, for a model whose graph depends on them.)";
 
@@ -233,11 +241,9 @@ void add_verify_options(CLI::App& command, VerifyArguments& arguments) {
   add_seed(command, arguments.seed);
 }
 
-void add_build_options(CLI::App& command, BuildArguments& arguments) {
+void add_build_options(CLI::App& command, BuildArguments& arguments, const char* meaning, const char* example) {
   add_inputs(command, arguments.examples);
-  command.add_option("-o,--output", arguments.output_file, "The engine file to write")
-      ->required()
-      ->option_text("X.stretto");
+  command.add_option("-o,--output", arguments.output_file, meaning)->required()->option_text(example);
 }
 
 void add_quantize_options(CLI::App& command, QuantizeArguments& arguments) {
@@ -280,6 +286,7 @@ void dispatch(int argc, char** argv) {
   auto& verify_command =
       add_command(app, "verify", "Compare a back end and precision with the reference", kVerifyExamples, common);
   auto& build_command = add_command(app, "build", "Save a model as an engine file", kBuildExamples, common);
+  auto& export_command = add_command(app, "export", "Save a model as ONNX", kExportExamples, common);
   auto& quantize_command =
       add_command(app, "quantize", "Calibrate a model for int8, and save it", kQuantizeExamples, common);
   auto& devices_command =
@@ -290,7 +297,8 @@ void dispatch(int argc, char** argv) {
   add_inspect_options(inspect_command, inspect_arguments);
   add_bench_options(bench_command, bench_arguments);
   add_verify_options(verify_command, verify_arguments);
-  add_build_options(build_command, build_arguments);
+  add_build_options(build_command, build_arguments, "The engine file to write", "X.stretto");
+  add_build_options(export_command, build_arguments, "The ONNX file to write", "X.onnx");
   add_quantize_options(quantize_command, quantize_arguments);
 
   try {
@@ -308,11 +316,13 @@ void dispatch(int argc, char** argv) {
   if (bench_command) return bench(common, bench_arguments);
   if (verify_command) return verify(common, verify_arguments);
   if (build_command) return build(common, build_arguments);
+  if (export_command) return export_onnx(common, build_arguments);
   if (quantize_command) return quantize(common, quantize_arguments);
   if (devices_command) return list_devices(common.json);
   if (rules_command) return list_rules(common.json);
   fail_usage(
-      "expected a command: run, inspect, bench, verify, build, quantize, devices or rules\nSee `stretto --help`.");
+      "expected a command: run, inspect, bench, verify, build, export, quantize, devices or rules\nSee `stretto "
+      "--help`.");
 }
 
 // As the library prints it, but a name in a message cannot steer the terminal.

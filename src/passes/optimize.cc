@@ -183,4 +183,10 @@ void quantize_portably(Graph& graph, const OptimizeOptions& options) {
   if (options.quantization.is_active()) Optimizer(graph, options).run_portable(unwanted);
 }
 
+void optimize_portably(Graph& graph, OptimizeOptions options) {
+  options.dump_directory.clear();
+  std::vector<std::string> unwanted;
+  Optimizer(graph, options).run_portable(unwanted);
+}
+
 }  // namespace stretto

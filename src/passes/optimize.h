@@ -38,5 +38,7 @@ RewriteCounts optimize(Graph& graph, const OptimizeOptions& options = {}, std::v
 /// Goes only as far as quantising the graph, and leaves it alone if the options do not ask for that. The result is like
 /// a model that arrives quantised: it needs no ranges to be optimised.
 void quantize_portably(Graph& graph, const OptimizeOptions& options);
+/// Goes that far whether or not the options quantise, and dumps nothing. It is the graph that another runtime is given.
+void optimize_portably(Graph& graph, OptimizeOptions options);
 
 }  // namespace stretto

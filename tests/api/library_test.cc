@@ -47,5 +47,14 @@ TEST(ApiLibrary, OpensWhatItSaved) {
   EXPECT_EQ(stretto_engine_save(engine.handle(), nullptr), STRETTO_INVALID_ARGUMENT);
 }
 
+TEST(ApiLibrary, OpensWhatItExported) {
+  const std::filesystem::path path = testing::TempDir() + "stretto-export-" + std::to_string(getpid());
+  Engine::load(kModel).export_onnx(path);
+  const Engine engine = Engine::load(path);
+  remove(path);
+  EXPECT_THAT(values_of(engine.run({floats({1, 2}, {5, 7}), floats({1, 2}, {1, 2})})[1]), ElementsAre(4, 5));
+  EXPECT_EQ(stretto_engine_export(engine.handle(), nullptr), STRETTO_INVALID_ARGUMENT);
+}
+
 }  // namespace
 }  // namespace stretto::test

@@ -30,7 +30,9 @@ def failing(*arguments):
     return command(*arguments, status=1)
 
 
-@pytest.mark.parametrize("subcommand", ["run", "inspect", "bench", "verify", "build", "quantize", "devices", "rules"])
+@pytest.mark.parametrize(
+    "subcommand", ["run", "inspect", "bench", "verify", "build", "export", "quantize", "devices", "rules"]
+)
 def test_help_has_examples(subcommand):
     assert "Examples:\n  stretto " in command("--help")
     assert f"Examples:\n  stretto {subcommand}" in command(subcommand, "--help")

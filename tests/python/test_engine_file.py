@@ -15,7 +15,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import paddle_corpus
 import stretto
+from bench import paddle_models
+from bench.suite import relative_error
 from support import (
     COMMAND,
     DEMO,
@@ -335,14 +338,17 @@ def test_corpus_cases_give_the_same_outputs_also_on_another_instruction_set(corp
     in_fresh_process(check_saved_cases, str(corpus))
 
 
-@pytest.mark.parametrize("name", ["pyramidbox-lite", "ppocr-cls-v2", "ppocr-v3-det", "pplcnet-x0.25-textline-ori"])
-def test_paddle_models_give_the_same_outputs(corpus, name):
-    engine = stretto.load(corpus / "paddle" / name)
-    sizes = [
-        free if isinstance(size, str) else size
-        for size, free in zip(engine.inputs[0].shape, (1, 3, 64, 96), strict=True)
-    ]
-    image = np.random.default_rng(0).normal(size=sizes).astype(np.float32)
+@pytest.mark.parametrize("name", paddle_models.MODELS)
+def test_paddle_cases_give_the_same_outputs_also_on_another_instruction_set(corpus, workspace, name, monkeypatch):
+    program, params = paddle_corpus.files(name, corpus / "paddle" / name, workspace)
+    image = paddle_models.MODELS[name].image(corpus / "photos/astronaut.png", paddle_corpus.SIZES[name][0])
+    (port,) = stretto.load(program, params=params).inputs
+    # A file keeps to the declared sizes, which some of these have although Paddle does not check them.
+    engine = stretto.load(program, params=params, shapes={port.name: [-1, 3, -1, -1]})
+    expected = as_tuple(engine(image))
     for options in ({}, {"disabled_rules": ["fuse-embedding-bag"]}):
-        for actual, wanted in zip(as_tuple(reopened(engine, **options)(image)), as_tuple(engine(image)), strict=True):
+        for actual, wanted in zip(as_tuple(reopened(engine, **options)(image)), expected, strict=True):
             assert_same(actual, wanted)
+    monkeypatch.setenv("STRETTO_ISA", "baseline")
+    for actual, wanted in zip(as_tuple(stretto.load("model.stretto")(image)), expected, strict=True):
+        assert relative_error(actual, wanted) <= 1e-4
