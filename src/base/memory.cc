@@ -37,6 +37,13 @@ struct File {
   ~File() { close(descriptor); }
 };
 
+/// The deleter of a mapping, by which any part of one can be told from other memory.
+struct Unmap {
+  size_t size;
+
+  void operator()(std::byte* address) const { munmap(address, size); }
+};
+
 Blob read_whole(const File& file, size_t size) {
   std::shared_ptr<std::byte> data = allocate(static_cast<int64_t>(size));
   for (size_t done = 0; done < size;) {
@@ -79,8 +86,7 @@ Blob Blob::map_file(const std::string& path) {
   if (size <= kMaxReadBytes) return read_whole(file, size);
   void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor, 0);
   if (address == MAP_FAILED) throw over_limit("cannot map the file's {} bytes: {}", size, last_system_error());
-  const std::shared_ptr<std::byte> mapping(static_cast<std::byte*>(address), [size](std::byte* p) { munmap(p, size); });
-  return {mapping, size};
+  return {std::shared_ptr<std::byte>(static_cast<std::byte*>(address), Unmap{size}), size};
 }
 
 Blob Blob::slice(size_t offset, size_t size) const {
@@ -89,6 +95,13 @@ Blob Blob::slice(size_t offset, size_t size) const {
                   size_);
   }
   return {std::shared_ptr<const std::byte>(data_, data_.get() + offset), size};
+}
+
+void Blob::evict() const {
+  if (size_ == 0 || std::get_deleter<Unmap>(data_) == nullptr) return;
+  // Nothing writes to a mapping, so a neighbour that shares the first or last page loses nothing either.
+  const size_t into_page = reinterpret_cast<uintptr_t>(data_.get()) % sysconf(_SC_PAGESIZE);
+  madvise(const_cast<std::byte*>(data_.get()) - into_page, into_page + size_, MADV_DONTNEED);
 }
 
 }  // namespace stretto

@@ -32,6 +32,9 @@ class Blob {
   /// A part that shares this storage. Throws where it does not lie inside.
   Blob slice(size_t offset, size_t size) const;
 
+  /// If the bytes lie in a mapped file, stops their pages counting as this process's memory until they are next read.
+  void evict() const;
+
  private:
   std::shared_ptr<const std::byte> data_;
   size_t size_ = 0;

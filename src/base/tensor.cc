@@ -101,6 +101,8 @@ Tensor Tensor::copy() const {
   return result;
 }
 
+void Tensor::evict() const { Blob(data_, std::max<int64_t>(byte_size(), 0)).evict(); }
+
 bool Tensor::operator==(const Tensor& other) const {
   if (dtype_ != other.dtype_ || shape_ != other.shape_ || count_ != other.count_) return false;
   return count_ <= 0 || bytes() == other.bytes() || std::memcmp(bytes(), other.bytes(), byte_size()) == 0;

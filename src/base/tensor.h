@@ -61,6 +61,8 @@ class Tensor {
   /// This tensor if its elements are aligned for their type, and otherwise a copy.
   Tensor aligned() const;
   Tensor copy() const;
+  /// For weights that have been copied into another form. See Blob::evict.
+  void evict() const;
 
   /// Equal in type, shape and every bit.
   bool operator==(const Tensor& other) const;

@@ -26,6 +26,7 @@ const void* WeightCache::get(const Tensor& weights, const std::string& name, con
     auto [packed, bytes] = make();
     entry = {weights, std::move(packed)};
     bytes_ += bytes;
+    weights.evict();
   }
   return entry.packed.get();
 }

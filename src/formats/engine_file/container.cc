@@ -20,7 +20,7 @@ using Bytes = std::span<const std::byte>;
 constexpr std::array kMagic{'\x89', 'S', 'T', 'R', 'E', 'T', 'T', 'O'};
 constexpr uint64_t kVersion = 1;
 constexpr int64_t kPage = 4096;
-constexpr size_t kLargeFile = size_t{32} << 20;
+constexpr size_t kChunk = size_t{16} << 20;
 constexpr std::array<std::byte, kPage> kZeros{};
 
 /// The first four fields mean the same in every version, so that a later file can be told from a damaged one.
@@ -42,29 +42,29 @@ Bytes padding(uint64_t size, int64_t alignment) {
 
 Bytes bytes_of(const Tensor& tensor) { return {tensor.bytes(), static_cast<size_t>(tensor.byte_size())}; }
 
-uint64_t checksum(std::span<const Bytes> file) {
-  XXH3_state_t state;
-  XXH3_INITSTATE(&state);
-  XXH3_64bits_reset(&state);
-  for (const Bytes& piece : file) {
-    const Bytes checked = piece.subspan(&piece == file.data() ? kUnchecked : 0);
-    XXH3_64bits_update(&state, checked.data(), checked.size());
+class Checksum {
+ public:
+  Checksum() {
+    XXH3_INITSTATE(&state_);
+    XXH3_64bits_reset(&state_);
   }
-  return XXH3_64bits_digest(&state);
-}
 
-/// The same bytes, for reading once. Pages count as the process's memory for as long as the mapping that touched them
-/// lasts, and runs may never need most of an embedding table.
-Blob mapped_again(const Blob& content, const std::string& path) {
-  if (path.empty() || content.size() < kLargeFile) return content;
-  try {
-    Blob again = Blob::map_file(path);
-    const bool same = again.size() == content.size() &&
-                      std::ranges::equal(again.bytes().first(sizeof(Header)), content.bytes().first(sizeof(Header)));
-    return same ? again : content;
-  } catch (const Error&) {
-    return content;  // The file has been moved or removed since.
+  void add(Bytes bytes) { XXH3_64bits_update(&state_, bytes.data(), bytes.size()); }
+  uint64_t value() const { return XXH3_64bits_digest(&state_); }
+
+ private:
+  XXH3_state_t state_{};
+};
+
+/// Leaves none of the file resident, as runs never need the weights that have a packed form, nor most of a table.
+uint64_t checksum_of(const Blob& file) {
+  Checksum checksum;
+  for (size_t start = kUnchecked; start < file.size(); start += kChunk) {
+    const Blob chunk = file.slice(start, std::min(kChunk, file.size() - start));
+    checksum.add(chunk.bytes());
+    chunk.evict();
   }
+  return checksum.value();
 }
 
 }  // namespace
@@ -90,7 +90,9 @@ void write_container(const std::string& path, Bytes index, const Weights& weight
   std::vector<Bytes> file{std::as_bytes(std::span(&header, 1)), index, padding(sizeof header + index.size(), kPage)};
   file.insert(file.end(), weights.pieces().begin(), weights.pieces().end());
   for (const Bytes piece : file) header.file_size += piece.size();
-  header.checksum = checksum(file);
+  Checksum checksum;
+  for (const Bytes& piece : file) checksum.add(piece.subspan(&piece == file.data() ? kUnchecked : 0));
+  header.checksum = checksum.value();
   write_atomically(path, file);
 }
 
@@ -98,7 +100,7 @@ bool recognizes(const Blob& content) {
   return content.size() >= kMagic.size() && std::memcmp(content.bytes().data(), kMagic.data(), kMagic.size()) == 0;
 }
 
-Container open_container(const Blob& content, const std::string& path) {
+Container open_container(const Blob& content) {
   Header header;
   if (content.size() < sizeof header) throw invalid("the engine file is damaged: it is cut short within its header");
   std::memcpy(&header, content.bytes().data(), sizeof header);
@@ -106,9 +108,7 @@ Container open_container(const Blob& content, const std::string& path) {
     throw invalid("the engine file is damaged: it has {} bytes of {}{}", content.size(), header.file_size,
                   content.size() < header.file_size ? ", so it may be cut short" : "");
   }
-  if (header.checksum != checksum(std::array{mapped_again(content, path).bytes()})) {
-    throw invalid("the engine file is damaged: its checksum does not match");
-  }
+  if (header.checksum != checksum_of(content)) throw invalid("the engine file is damaged: its checksum does not match");
   if (header.version != kVersion) {
     throw unsupported("the engine file is of version {}, and this Stretto reads only version {}", header.version,
                       kVersion);

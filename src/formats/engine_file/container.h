@@ -37,7 +37,7 @@ struct Container {
   Blob weights;
 };
 
-/// Checks the length, the checksum and the version. `path` is empty for a file in memory.
-Container open_container(const Blob& content, const std::string& path);
+/// Checks the length, the checksum and the version.
+Container open_container(const Blob& content);
 
 }  // namespace stretto::engine_file

@@ -54,8 +54,8 @@ void fix_sizes(Port& port, const Ints& sizes) {
 
 class Reader final : public SavedEngine {
  public:
-  Reader(const Blob& content, const std::string& path, const ImportOptions& options)
-      : file_(open_container(content, path)), index_(verified_index(file_.index)) {
+  Reader(const Blob& content, const ImportOptions& options)
+      : file_(open_container(content)), index_(verified_index(file_.index)) {
     read_description();
     refuse_cut(options.inputs, inputs_, "inputs");
     refuse_cut(options.outputs, outputs_, "outputs");
@@ -205,8 +205,8 @@ class Reader final : public SavedEngine {
 
 }  // namespace
 
-std::unique_ptr<Model> open(const Blob& content, const std::string& path, const ImportOptions& options) {
-  return std::make_unique<Reader>(content, path, options);
+std::unique_ptr<Model> open(const Blob& content, const std::string& /*path*/, const ImportOptions& options) {
+  return std::make_unique<Reader>(content, options);
 }
 
 }  // namespace stretto::engine_file

@@ -69,10 +69,14 @@ Tensor widen(const Tensor& x) {
 std::vector<Tensor> compute(const Node& node) {
   std::vector<Tensor> inputs;
   for (const Value* input : node.inputs()) inputs.push_back(input != nullptr ? *input->constant() : Tensor());
+  std::vector<Tensor> results;
   if (is<op::Cast>(node) && node.output()->dtype() == DType::kF32 && is_half(inputs[0].dtype())) {
-    return {inputs[0].dtype() == DType::kF16 ? widen<Float16>(inputs[0]) : widen<BFloat16>(inputs[0])};
+    results = {inputs[0].dtype() == DType::kF16 ? widen<Float16>(inputs[0]) : widen<BFloat16>(inputs[0])};
+  } else {
+    results = evaluate(node.op(), inputs);
   }
-  return evaluate(node.op(), inputs);
+  for (const Tensor& input : inputs) input.evict();
+  return results;
 }
 
 int64_t fold_constants(Graph& graph) {
