@@ -7,6 +7,7 @@ option(STRETTO_BUILD_CLI "Build the stretto command" ON)
 option(STRETTO_BUILD_PYTHON "Build the Python package" OFF)
 option(STRETTO_BUILD_TESTS "Build the tests" OFF)
 option(STRETTO_WERROR "Treat warnings as errors" OFF)
+option(STRETTO_FUZZ "Instrument everything for libFuzzer, which needs Clang" OFF)
 set(STRETTO_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
 
 include(cmake/Settings.cmake)

@@ -5,6 +5,8 @@ JOBS ?= $(shell nproc)
 PYTHON ?= python3
 WERROR ?= OFF
 BENCH_ARGS ?=
+FUZZ_SECONDS ?= 600
+GRAPHS ?= 20000
 # An environment named here is used as it is. It must have the same Python version as $(PYTHON).
 FRAMEWORKS_VENV ?= $(BUILD)/frameworks-venv
 TENSORFLOW_VENV ?= $(BUILD)/tensorflow-venv
@@ -35,7 +37,7 @@ emulate = ls $(BUILD)/tests/*_test | grep -v -e /cuda_test -e /nvrtc_test | \
 .NOTPARALLEL:
 .PHONY: help build onednn demo configure-all build-all test test-full test-frameworks test-tensorflow test-paddle \
         test-ray test-install test-builds test-sanitizers test-threads test-emulated test-aarch64 dist gpu-bundle \
-        bench lint format clean
+        test-graphs fuzz bench lint format clean
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
@@ -63,7 +65,7 @@ test: gpu-bundle ## Run the C++ and Python tests, and the GPU bundle on OpenCL; 
 	$(WITH_PACKAGE) $(VENV)/bin/python -m pytest
 	PYTHON="$(abspath $(VENV))/bin/python" scripts/check-gpu-bundle.sh $(BUILD)/gpu-bundle
 
-test-full: test test-frameworks test-tensorflow test-paddle test-ray test-install test-builds test-sanitizers test-threads test-emulated test-aarch64 ## Run every check
+test-full: test test-frameworks test-tensorflow test-paddle test-ray test-graphs test-install test-builds test-sanitizers test-threads test-emulated test-aarch64 ## Run every check
 
 test-frameworks: build-all $(FRAMEWORKS) ## Compare with PyTorch and ONNX Runtime, live; downloads five models
 	$(WITH_PACKAGE) $(FRAMEWORKS_VENV)/bin/python -m pytest tests/frameworks
@@ -77,6 +79,9 @@ test-paddle: build-all $(PADDLE) ## Compare with Paddle 2 and Paddle 3, live
 
 test-ray: build-all $(RAY) ## Run a batch job and a server on a Ray cluster of two nodes, both on loopback
 	$(WITH_PACKAGE) $(RAY_VENV)/bin/python -m pytest tests/ray
+
+test-graphs: build-all $(FRAMEWORKS) ## Compare GRAPHS random graphs on every back end, and exported, with the reference
+	$(WITH_PACKAGE):tests/python $(FRAMEWORKS_VENV)/bin/python -m differential --count $(GRAPHS) --jobs $(JOBS)
 
 test-install: dist ## Install the wheel, and the libraries, in clean places, and run models with them
 	PYTHON=$(PYTHON) scripts/check-install.sh $(BUILD)
@@ -112,6 +117,17 @@ test-aarch64: packages-build packages-aarch64 ## Run the operator tests on emula
 	$(call compile,$(BUILD)/aarch64,backends_test)
 	printf '%s\n' neoverse-n1 cortex-a72 | STRETTO_TEST_BACKEND=cpu xargs -t -P $(JOBS) -I {} \
 	  qemu-aarch64 -L /usr/aarch64-linux-gnu -cpu {} $(BUILD)/aarch64/backends_test --gtest_brief=1
+
+fuzz: private SANITIZERS := address,undefined
+fuzz: build-all packages-fuzz ## Fuzz each parser, or those in TARGETS, for FUZZ_SECONDS
+	$(call configure,$(BUILD)/fuzz,-DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 -DSTRETTO_FUZZ=ON \
+	  -DSTRETTO_SANITIZE=$(SANITIZERS) -DSTRETTO_BUILD_TESTS=ON -DSTRETTO_BUILD_OPENCL=OFF -DSTRETTO_BUILD_CUDA=OFF \
+	  -DSTRETTO_BUILD_ONEDNN=OFF)
+	$(call compile,$(BUILD)/fuzz,stretto_fuzz)
+	test -d $(BUILD)/fuzz/work/seeds || STRETTO_FUZZ_SEEDS="$(abspath $(BUILD))/fuzz/work/seeds" \
+	  $(WITH_PACKAGE):tests/fuzz $(VENV)/bin/python -m pytest -q -p collect_seeds \
+	  -k "not (opencl or differential or warning)"
+	JOBS=$(JOBS) scripts/fuzz.sh $(BUILD) $(FUZZ_SECONDS) $(TARGETS)
 
 dist: build-all $(VENV)/dist.installed ## Write an sdist, and from it a self-contained wheel, into build/dist
 	WERROR=$(WERROR) CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) scripts/build-dist.sh $(BUILD)

@@ -13,12 +13,14 @@ from bench.decoder import decoder_file
 from bench.engines import PEERS, Workload
 from bench.formats import NETWORKS, FormatRace, race_formats
 from bench.isolation import isolated
+from bench.large_models import measure_large_models
 from bench.machine import describe_machine, measure_fma_peak
 from bench.nms import nms_workload
 from bench.paddle_section import run_paddle_section
 from bench.race import REFERENCE, Race, race
 from bench.rapidocr import race_rapidocr
 from bench.scaling import batch_workloads, measure_scaling
+from bench.soak import measure_soak
 from bench.suite import EXPORTERS, FURTHER, SUITE, corpus_path, exported_file
 from bench.tables import (
     format_table,
@@ -45,6 +47,8 @@ SECTIONS = (
     "rapidocr",
     "lengths",
     "memory",
+    "large",
+    "soak",
 )
 MODELS = [*SUITE, "gpt2"]
 BUILD = Path(__file__).resolve().parent.parent / "build"
@@ -181,7 +185,13 @@ def main() -> int:
     if "memory" in sections:
         path = exported_file("minilm", arguments.exporter)
         report["memory"] = isolated(measure_memory, path, max(arguments.threads), arguments.shapes)
-        print(f"\n{memory_table(report['memory'])}\n")
+        print(f"\n{memory_table('distinct shapes', report['memory'])}\n", flush=True)
+    if "large" in sections:
+        report["large"] = measure_large_models()
+        print(f"\n{startup_table(report['large'])}\n", flush=True)
+    if "soak" in sections:
+        report["soak"] = isolated(measure_soak)
+        print(f"\n{memory_table('runs', report['soak'])}\n")
 
     arguments.json.parent.mkdir(parents=True, exist_ok=True)
     arguments.json.write_text(json.dumps(report, indent=2, default=dataclasses.asdict) + "\n")

@@ -134,6 +134,6 @@ def length_table(costs: Sequence[LengthCost]) -> str:
     return table(["minilm", "threads", "new length ms", "repeated ms", "new / repeated"], rows)
 
 
-def memory_table(samples: Sequence[MemorySample]) -> str:
-    header = ["distinct shapes", *(str(sample.shapes_seen) for sample in samples)]
+def memory_table(counted: str, samples: Sequence[MemorySample]) -> str:
+    header = [counted, *(str(sample.count) for sample in samples)]
     return table(header, [["resident MiB", *(f"{sample.resident_mib:.0f}" for sample in samples)]])

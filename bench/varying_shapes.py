@@ -31,7 +31,7 @@ class LengthCost:
 
 @dataclass
 class MemorySample:
-    shapes_seen: int
+    count: int
     resident_mib: float
 
 

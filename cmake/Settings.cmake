@@ -37,6 +37,12 @@ if(STRETTO_SANITIZE)
   add_compile_options(-O0 -fsanitize=${STRETTO_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${STRETTO_SANITIZE})
 endif()
+if(STRETTO_FUZZ)
+  # Here speed is the number of inputs tried.
+  add_compile_options(-O1 -gline-tables-only -fsanitize=fuzzer-no-link)
+  add_link_options(-fsanitize=fuzzer-no-link)
+  add_compile_definitions(FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
+endif()
 
 # stretto_part(NAME [USES targets...] [PRIVATE targets...]): the static library stretto_NAME, made of every source in
 # the calling folder and below.

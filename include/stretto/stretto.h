@@ -25,9 +25,10 @@ typedef enum stretto_status {
   STRETTO_INVALID_MODEL = 2,    /* the file is missing, damaged or not a model */
   STRETTO_UNSUPPORTED = 3,      /* the model or option is valid, but Stretto does not implement it */
   STRETTO_BAD_INPUT = 4,        /* the tensors given to a run do not suit the model */
-  STRETTO_LIMIT = 5,            /* memory or another limit ran out */
+  STRETTO_LIMIT = 5,            /* memory, time or another limit ran out */
   STRETTO_INTERNAL = 6,         /* a fault in Stretto */
-  STRETTO_INTERRUPTED = 7       /* the check of stretto_set_interrupt_check asked to stop */
+  STRETTO_INTERRUPTED = 7,      /* the check of stretto_set_interrupt_check asked to stop */
+  STRETTO_CANCELLED = 8         /* stretto_engine_cancel stopped the run */
 } stretto_status;
 
 /* The message of this thread's latest failure. It lasts until the thread's next failure. */
@@ -52,7 +53,7 @@ STRETTO_API const char* stretto_rule_name(size_t index);
 /* Releases text that the library handed over. */
 STRETTO_API void stretto_text_destroy(char* text);
 
-/* Has this thread's calls ask `wants_to_stop` between the steps of their work, as often as before each kernel, so it
+/* Has this thread's calls ask `wants_to_stop` between the steps of their work, as often as every microsecond, so it
  * must be quick. Unless it answers 0, the call fails with STRETTO_INTERRUPTED, and the engine stays usable. NULL
  * removes the check. */
 STRETTO_API void stretto_set_interrupt_check(int (*wants_to_stop)(void* user_data), void* user_data);
@@ -157,6 +158,9 @@ STRETTO_API stretto_status stretto_options_set_tune(stretto_options* options, in
 STRETTO_API stretto_status stretto_options_set_workspace_limit(stretto_options* options, int64_t bytes);
 /* How many sets of input shapes keep their plan: at least 1, and 64 by default. */
 STRETTO_API stretto_status stretto_options_set_plan_cache_capacity(stretto_options* options, size_t capacity);
+/* Bounds what the model may cost: "memory" and "decompressed" in bytes, "load_ms", "run_ms", "nesting", "inlining",
+ * "folding" or "loop_iterations". The defaults are above what real models need; docs/security.md has them. */
+STRETTO_API stretto_status stretto_options_set_limit(stretto_options* options, const char* name, int64_t value);
 /* Switches off one rewrite rule, by the name that stretto_rule_name gives, or every rule with "all". */
 STRETTO_API stretto_status stretto_options_disable_rule(stretto_options* options, const char* rule);
 /* Writes the graph into this folder, as text and for Graphviz, after the import and after each rule that changes it. */
@@ -278,6 +282,15 @@ STRETTO_API stretto_status stretto_engine_summary(const stretto_engine* engine, 
 STRETTO_API stretto_status stretto_run(stretto_engine* engine, const char* const* names,
                                        const stretto_tensor* const* inputs, size_t input_count,
                                        stretto_tensor** outputs, size_t output_count);
+
+/* The same, but fails with STRETTO_LIMIT once it has worked this long, whatever the limit "run_ms" is. */
+STRETTO_API stretto_status stretto_run_within(stretto_engine* engine, const char* const* names,
+                                              const stretto_tensor* const* inputs, size_t input_count,
+                                              stretto_tensor** outputs, size_t output_count, int64_t milliseconds);
+
+/* Makes the runs that other threads have begun on this engine fail with STRETTO_CANCELLED. It does not wait for them,
+ * and touches neither later runs nor clones. A run that fails leaves the engine usable and its state as it was. */
+STRETTO_API void stretto_engine_cancel(stretto_engine* engine);
 
 /* Runs the model `runs` times and reports each node's mean time, kernel and arithmetic rate. The state stays.
  * Release the text with stretto_text_destroy. */

@@ -4,6 +4,7 @@
 
 #include <stretto/stretto.h>
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
@@ -38,6 +39,7 @@ enum class ErrorKind {
   kLimit = STRETTO_LIMIT,
   kInternal = STRETTO_INTERNAL,
   kInterrupted = STRETTO_INTERRUPTED,
+  kCancelled = STRETTO_CANCELLED,
 };
 
 class Error : public std::runtime_error {
@@ -372,6 +374,7 @@ struct Options {
   std::vector<std::string> keep_f32 = {};
   std::filesystem::path ranges = {};
   std::string weights = {};
+  std::map<std::string, int64_t> limits = {};
 };
 
 namespace detail {
@@ -402,6 +405,7 @@ inline Owned<stretto_options> to_c(const Options& options) {
   for (const auto& name : options.outputs) check(stretto_options_add_output(handle, c_text(name)));
   for (const auto& name : options.disabled_rules) check(stretto_options_disable_rule(handle, c_text(name)));
   for (const auto& layer : options.keep_f32) check(stretto_options_keep_f32(handle, c_text(layer)));
+  for (const auto& [name, value] : options.limits) check(stretto_options_set_limit(handle, c_text(name), value));
   for (const auto& [name, shape] : options.shapes) {
     check(stretto_options_set_shape(handle, c_text(name), shape.data(), shape.size()));
   }
@@ -656,26 +660,34 @@ class Engine {
     return detail::create<char>(stretto_engine_summary, handle(), static_cast<stretto_report_format>(format)).get();
   }
 
+  using Timeout = std::optional<std::chrono::milliseconds>;
+
   // Gives the outputs in the model's order. They lie on the engine's device if an input does.
-  std::vector<Tensor> run(const Inputs& inputs) const {
+  std::vector<Tensor> run(const Inputs& inputs, Timeout timeout = {}) const {
     std::vector<Tensor> results(stretto_engine_output_count(handle()));
-    run(inputs, results);
+    run(inputs, results, timeout);
     return results;
   }
 
   // Fills one entry for each output. An entry that is false receives a new tensor. Any other is written in place: it
   // must have the result's type and shape, and overlap no input or other output.
-  void run(const Inputs& inputs, std::span<Tensor> results) const {
+  void run(const Inputs& inputs, std::span<Tensor> results, Timeout timeout = {}) const {
     std::vector<stretto_tensor*> handles(results.size());
     std::vector<detail::Owned<stretto_tensor>> made(results.size());
     for (size_t i = 0; i < results.size(); ++i) handles[i] = results[i].handle();
-    inputs.apply([&](auto... in) { detail::check(stretto_run(handle(), in..., handles.data(), handles.size())); });
+    inputs.apply([&](auto... in) {
+      detail::check(timeout ? stretto_run_within(handle(), in..., handles.data(), handles.size(), timeout->count())
+                            : stretto_run(handle(), in..., handles.data(), handles.size()));
+    });
     // Sharing a tensor can throw, so every new one has an owner before the first is shared.
     for (size_t i = 0; i < results.size(); ++i) made[i].reset(results[i] ? nullptr : handles[i]);
     for (size_t i = 0; i < results.size(); ++i) {
       if (made[i]) results[i] = Tensor(std::move(made[i]));
     }
   }
+
+  // Stops the runs that other threads have begun on this engine.
+  void cancel() const { stretto_engine_cancel(handle()); }
 
   // Runs the model `runs` times and reports each node's mean time, kernel and arithmetic rate.
   std::string profile(const Inputs& inputs, int runs = 10, ReportFormat format = ReportFormat::kText) const {

@@ -20,11 +20,11 @@ using namespace nb::literals;
 
 std::string to_string(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
-nb::list run(const Engine& engine, Names names, const nb::list& arrays) {
+nb::list run(const Engine& engine, Names names, const nb::list& arrays, std::optional<int64_t> timeout_ms) {
   Buffers buffers(arrays.size());
   const Inputs inputs = to_inputs(std::move(names), arrays, buffers);
   nb::list outputs;
-  for (const Tensor& tensor : without_gil([&] { return engine.run(inputs); })) {
+  for (const Tensor& tensor : without_gil([&] { return engine.run(inputs, Engine::Timeout(timeout_ms)); })) {
     outputs.append(tensor.device().empty() ? to_array(tensor) : nb::cast(DeviceTensor{tensor}));
   }
   return outputs;
@@ -152,6 +152,7 @@ void define_options(nb::module_& module) {
       .def_rw("lod_outputs", &Options::lod_outputs)
       .def_rw("keep_f32", &Options::keep_f32)
       .def_rw("weights", &Options::weights)
+      .def_rw("limits", &Options::limits)
       .def("set_ranges", [](Options& self, const nb::bytes& path) { self.ranges = to_string(path); })
       .def("set_params", [](Options& self, const nb::bytes& path) { self.params = to_string(path); })
       .def("set_params_content", set_params_content, nb::keep_alive<1, 2>())
@@ -184,7 +185,8 @@ void define_engine(nb::module_& module) {
       .def("export", export_onnx)
       .def("release_memory", &Engine::release_memory, kWithoutGil)
       .def("summary", summary)
-      .def("run", run, "names"_a.none(), "arrays"_a)
+      .def("run", run, "names"_a.none(), "arrays"_a, "timeout_ms"_a.none())
+      .def("cancel", &Engine::cancel)
       .def("profile", profile, "names"_a.none(), "arrays"_a, "runs"_a, "json"_a)
       .def("device", &Engine::device)
       .def("to_device", to_device)

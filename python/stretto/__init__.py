@@ -5,6 +5,7 @@ from stretto._devices import DeviceArray, devices
 from stretto._engine import Engine, Port
 from stretto._errors import (
     BadInputError,
+    CancelledError,
     Error,
     InternalError,
     InvalidArgumentError,
@@ -22,6 +23,7 @@ __version__ = _native.version()
 
 __all__ = [
     "BadInputError",
+    "CancelledError",
     "DeviceArray",
     "Engine",
     "Error",

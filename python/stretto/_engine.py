@@ -1,6 +1,7 @@
 """A loaded model, and the description of its inputs and outputs."""
 
 import json
+import math
 import os
 import tempfile
 import warnings
@@ -45,6 +46,12 @@ def _to_ports(described: Iterable[tuple[str, int, tuple[int | str, ...] | None, 
 def _dtype_for_numbers(port: Port) -> np.dtype[Any] | None:
     """None leaves it to the numbers themselves. A guess of float64 marks a TorchScript argument that is a `float`."""
     return port.dtype if port.typed or port.dtype == np.float64 else None
+
+
+def _milliseconds(timeout: object) -> int:
+    if not isinstance(timeout, int | float) or not timeout > 0:
+        raise InvalidArgumentError(f"timeout must be a positive number of seconds, not {timeout!r}")
+    return math.ceil(min(1000 * timeout, 2**62))
 
 
 class Engine:
@@ -102,19 +109,24 @@ class Engine:
         """What the file says about itself: its format, producer and its author's own entries."""
         return self._native.metadata()
 
-    def run(self, inputs: Inputs) -> dict[str, Any]:
+    def run(self, inputs: Inputs, *, timeout: float | None = None) -> dict[str, Any]:
         """Runs the model on inputs given by name, and returns new arrays by name, in output order.
 
-        They are NumPy's, or `DeviceArray`s if any input is on the engine's device.
+        They are NumPy's, or `DeviceArray`s if any input is on the engine's device. After `timeout` seconds of work,
+        the run stops with a `LimitError`.
         """
-        return dict(zip(self._output_names, self._run(*self._by_name(inputs)), strict=True))
+        return dict(zip(self._output_names, self._run(*self._by_name(inputs), timeout), strict=True))
 
-    def __call__(self, *inputs: object) -> Any:
+    def __call__(self, *inputs: object, timeout: float | None = None) -> Any:
         """Runs the model on inputs given in order. Returns an array, or a tuple where there are several outputs."""
         # The engine itself reports surplus inputs.
         expected = chain(self._expected.values(), repeat((None, "a surplus input")))
-        results = self._run(None, to_values(self._native, self._stream, zip(inputs, expected, strict=False)))
+        results = self._run(None, to_values(self._native, self._stream, zip(inputs, expected, strict=False)), timeout)
         return results[0] if len(results) == 1 else tuple(results)
+
+    def cancel(self) -> None:
+        """Stops the runs that other threads have begun on this engine, with a `CancelledError`. Clones run on."""
+        self._native.cancel()
 
     def clone(self) -> "Engine":
         """Another engine that shares this one's weights and plans, but starts from the model's initial state."""
@@ -202,8 +214,8 @@ class Engine:
             self.save(path)
             return partial(load, path.read_bytes(), **self._settings)
 
-    def _run(self, names: list[str] | None, values: list[Value]) -> list[Any]:
-        results = self._native.run(names, values)
+    def _run(self, names: list[str] | None, values: list[Value], timeout: float | None) -> list[Any]:
+        results = self._native.run(names, values, None if timeout is None else _milliseconds(timeout))
         if self._device:
             self._warn()
         return [from_native(*result) if isinstance(result, tuple) else DeviceArray(result) for result in results]

@@ -34,7 +34,13 @@ class BadInputError(Error, ValueError):
 
 
 class LimitError(Error):
-    """Memory or another limit ran out."""
+    """Memory, time or another limit ran out."""
+
+    __module__ = "stretto"
+
+
+class CancelledError(Error):
+    """`Engine.cancel` stopped the run."""
 
     __module__ = "stretto"
 
@@ -45,7 +51,14 @@ class InternalError(Error):
     __module__ = "stretto"
 
 
-_BY_STATUS = dict(enumerate((InvalidArgumentError, InvalidModelError, UnsupportedError, BadInputError, LimitError), 1))
+_BY_STATUS = {
+    1: InvalidArgumentError,
+    2: InvalidModelError,
+    3: UnsupportedError,
+    4: BadInputError,
+    5: LimitError,
+    8: CancelledError,
+}
 
 # Only text crosses the C interface, so a custom operator's exception waits here for the failure that it causes.
 _pending = threading.local()

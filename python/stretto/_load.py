@@ -18,6 +18,7 @@ _NOT_IN_ENGINE_FILES = (
     "typical_shapes",
     "tune",
     "workspace_limit",
+    "limits",
 )
 
 
@@ -54,6 +55,7 @@ def load(
     keep_f32: Iterable[str] | None = None,
     ranges: str | os.PathLike[str] | None = None,
     weights: Literal["int8", "int4"] | None = None,
+    limits: Mapping[str, int] | None = None,
 ) -> Engine:
     """Opens a model; its content tells the format.
 
@@ -80,10 +82,13 @@ def load(
             matches nothing is an error, unless it has "?" at its end.
         ranges: A file that `quantize` has saved, or a calibration cache of TensorRT's, by which layers run in int8.
         weights: Rounds the weights of matrix products and tables alone, which needs no data.
+        limits: Bounds on what the model may cost: "memory" and "decompressed" in bytes, "load_ms", "run_ms", "nesting",
+            "inlining", "folding" and "loop_iterations".
 
     Raises:
         InvalidModelError: The file is missing, damaged or not a model.
         UnsupportedError: The model or an option needs something that Stretto does not implement.
+        LimitError: The model goes past one of the limits.
         InvalidArgumentError: An option is wrong.
     """
     options = _native.Options()
@@ -111,6 +116,7 @@ def load(
         ("weights", weights, "a str"),
         ("signature", signature, "a str"),
         ("workspace_limit", workspace_limit, "a count of bytes"),
+        ("limits", limits, "a dict from names of limits to whole numbers"),
     ):
         if value is not None:
             assign(name, value, expected)

@@ -54,6 +54,28 @@ std::vector<Tensor> output_buffers(const Engine& engine, std::span<stretto_tenso
   return buffers;
 }
 
+stretto_status run(stretto_engine* engine, const char* const* names, const stretto_tensor* const* inputs,
+                   size_t input_count, stretto_tensor** outputs, size_t output_count,
+                   std::optional<int64_t> timeout_ms) {
+  return guarded([&] {
+    if (timeout_ms && *timeout_ms < 1) throw invalid_argument("the timeout must be at least 1 ms, not {}", *timeout_ms);
+    const Engine& core = required(engine, "engine")->core();
+    const std::vector<const Tensor*> ordered = ordered_inputs(core, names, inputs, input_count);
+    std::vector<Tensor> results = output_buffers(core, required_span(outputs, output_count, "outputs"), ordered);
+    engine->clone.run(ordered, results, timeout_ms);
+
+    // All the handles are made before any is stored, so that a failure leaves `outputs` as it was.
+    std::vector<std::unique_ptr<stretto_tensor>> made(output_count);
+    for (size_t i = 0; i < output_count; ++i) {
+      if (outputs[i] != nullptr) continue;
+      made[i] = std::make_unique<stretto_tensor>(with_device(std::move(results[i]), core.device()));
+    }
+    for (size_t i = 0; i < output_count; ++i) {
+      if (made[i]) outputs[i] = made[i].release();
+    }
+  });
+}
+
 const Metadata::value_type* metadata_at(const stretto_engine* engine, size_t index) {
   return index < stretto_engine_metadata_count(engine) ? &engine->core().metadata()[index] : nullptr;
 }
@@ -170,20 +192,15 @@ const char* stretto_engine_metadata_value(const stretto_engine* engine, size_t i
 
 stretto_status stretto_run(stretto_engine* engine, const char* const* names, const stretto_tensor* const* inputs,
                            size_t input_count, stretto_tensor** outputs, size_t output_count) {
-  return guarded([&] {
-    const Engine& core = required(engine, "engine")->core();
-    const std::vector<const Tensor*> ordered = ordered_inputs(core, names, inputs, input_count);
-    std::vector<Tensor> results = output_buffers(core, required_span(outputs, output_count, "outputs"), ordered);
-    engine->clone.run(ordered, results);
+  return run(engine, names, inputs, input_count, outputs, output_count, std::nullopt);
+}
 
-    // All the handles are made before any is stored, so that a failure leaves `outputs` as it was.
-    std::vector<std::unique_ptr<stretto_tensor>> made(output_count);
-    for (size_t i = 0; i < output_count; ++i) {
-      if (outputs[i] != nullptr) continue;
-      made[i] = std::make_unique<stretto_tensor>(with_device(std::move(results[i]), core.device()));
-    }
-    for (size_t i = 0; i < output_count; ++i) {
-      if (made[i]) outputs[i] = made[i].release();
-    }
-  });
+stretto_status stretto_run_within(stretto_engine* engine, const char* const* names, const stretto_tensor* const* inputs,
+                                  size_t input_count, stretto_tensor** outputs, size_t output_count,
+                                  int64_t milliseconds) {
+  return run(engine, names, inputs, input_count, outputs, output_count, milliseconds);
+}
+
+void stretto_engine_cancel(stretto_engine* engine) {
+  if (engine != nullptr) engine->clone.cancel();
 }

@@ -7,8 +7,8 @@
 
 #include "api/handles.h"
 #include "backends/registry.h"
+#include "base/interrupt.h"
 #include "base/log.h"
-#include "runtime/interrupt.h"
 
 namespace stretto {
 namespace {
@@ -33,6 +33,11 @@ const std::vector<std::string>& rules() {
   return kNames;
 }
 
+stretto_status status_of(Interrupted::Cause cause) {
+  if (cause == Interrupted::Cause::kDeadline) return STRETTO_LIMIT;
+  return cause == Interrupted::Cause::kCancelled ? STRETTO_CANCELLED : STRETTO_INTERRUPTED;
+}
+
 /// C lets any integer stand in an enumeration.
 bool is_dtype(stretto_dtype dtype) { return static_cast<unsigned>(dtype) < unsigned{kDTypeCount}; }
 
@@ -46,7 +51,7 @@ stretto_status report_current_exception() noexcept {
   } catch (const NeedsExample& error) {
     return report(STRETTO_UNSUPPORTED, "", error.what());
   } catch (const Interrupted& error) {
-    return report(STRETTO_INTERRUPTED, "", error.what());
+    return report(status_of(error.cause()), "", error.what());
   } catch (const std::bad_alloc&) {
     return report(STRETTO_LIMIT, "", "out of memory");
   } catch (const std::length_error&) {

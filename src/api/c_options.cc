@@ -121,3 +121,7 @@ stretto_status stretto_options_disable_rule(stretto_options* options, const char
 stretto_status stretto_options_set_dump_directory(stretto_options* options, const char* directory) {
   return change(options, [&](EngineOptions& to) { to.optimize.dump_directory = required(directory, "directory"); });
 }
+
+stretto_status stretto_options_set_limit(stretto_options* options, const char* name, int64_t value) {
+  return change(options, [&](EngineOptions& to) { to.limits.set(required(name, "name"), value); });
+}

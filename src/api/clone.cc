@@ -18,8 +18,8 @@ void Clone::set_stream(CallersStream stream) {
   stream_ = stream;
 }
 
-RunOptions Clone::run_options(std::span<const Tensor* const> inputs) const {
-  return {stream_, std::ranges::any_of(inputs, &Tensor::is_on_device)};
+RunOptions Clone::run_options(std::span<const Tensor* const> inputs, Canceller::Ticket ticket) const {
+  return {.stream = stream_, .device_outputs = std::ranges::any_of(inputs, &Tensor::is_on_device), .ticket = ticket};
 }
 
 std::vector<const Tensor*> Clone::with_state(std::span<const Tensor* const> inputs) const {
@@ -28,9 +28,11 @@ std::vector<const Tensor*> Clone::with_state(std::span<const Tensor* const> inpu
   return arguments;
 }
 
-void Clone::run(std::span<const Tensor* const> inputs, std::span<Tensor> outputs) {
+void Clone::run(std::span<const Tensor* const> inputs, std::span<Tensor> outputs, std::optional<int64_t> timeout_ms) {
+  const Canceller::Ticket ticket = canceller_.ticket();
   std::unique_lock lock(mutex_);
-  const RunOptions options = run_options(inputs);
+  RunOptions options = run_options(inputs, ticket);
+  options.timeout_ms = timeout_ms;
   if (state_.empty()) {
     lock.unlock();
     engine_->run(inputs, outputs, options);
@@ -45,7 +47,7 @@ void Clone::run(std::span<const Tensor* const> inputs, std::span<Tensor> outputs
 
 Clone::Rehearsal Clone::rehearse(std::span<const Tensor* const> inputs, Observer* observer) {
   const std::lock_guard lock(mutex_);
-  RunOptions options = run_options(inputs);
+  RunOptions options = run_options(inputs, canceller_.ticket());
   options.observer = observer;
   std::vector<Tensor> results(engine_->output_count() + state_.size());
   std::shared_ptr<const Variant> variant = engine_->run(with_state(inputs), results, options);

@@ -23,7 +23,9 @@ class Clone {
 
   /// `inputs` are in the model's order, and `outputs` as for Program::run. Those that it allocates lie on the device if
   /// any input does. A failure leaves the state as it was.
-  void run(std::span<const Tensor* const> inputs, std::span<Tensor> outputs);
+  void run(std::span<const Tensor* const> inputs, std::span<Tensor> outputs, std::optional<int64_t> timeout_ms = {});
+  /// Stops the runs that have begun, those that wait their turn included.
+  void cancel() { canceller_.cancel(); }
 
   struct Rehearsal {
     std::shared_ptr<const Variant> variant;  ///< Holds the nodes that an observer has seen.
@@ -33,10 +35,11 @@ class Clone {
   Rehearsal rehearse(std::span<const Tensor* const> inputs, Observer* observer = nullptr);
 
  private:
-  RunOptions run_options(std::span<const Tensor* const> inputs) const;
+  RunOptions run_options(std::span<const Tensor* const> inputs, Canceller::Ticket ticket) const;
   std::vector<const Tensor*> with_state(std::span<const Tensor* const> inputs) const;
 
   std::shared_ptr<Engine> engine_;
+  Canceller canceller_;
   std::mutex mutex_;
   std::vector<Tensor> state_;  ///< A run replaces these tensors, and never writes into them.
   CallersStream stream_;

@@ -59,11 +59,13 @@ Engine::Engine(const std::shared_ptr<const Model>& model, EngineOptions options)
 
 Engine::Engine(EngineOptions options, const std::function<std::shared_ptr<const Model>(const ImportOptions&)>& open)
     : options_(completed(std::move(options))),
+      allowance_(std::make_shared<Allowance>(options_.limits)),
       threads_(options_.threads > 0 ? options_.threads : available_cores()),
-      device_(make_backends(options_.backend).front()->device()),
-      model_(open(options_.import)),
-      variables_(aligned(model_->variables())),
-      arguments_(inputs()) {
+      device_(make_backends(options_.backend).front()->device()) {
+  const LoadScope scope(allowance_);
+  model_ = open(options_.import);
+  variables_ = aligned(model_->variables());
+  arguments_ = inputs();
   if (saved() != nullptr) options_ = with_settings(std::move(options_), saved()->settings());
   for (const Variable& variable : variables_) arguments_.push_back(variable.port);
   build_from_declarations();
@@ -160,6 +162,7 @@ void Engine::plan_ahead() {
 }
 
 std::shared_ptr<const Plan> Engine::prepare(const std::map<std::string, Ints, std::less<>>& shapes) {
+  const LoadScope scope(allowance_);
   std::vector<Tensor> typical = typical_inputs(inputs(), shapes);
   for (const Variable& variable : variables_) typical.push_back(variable.initial);
   const std::vector<const Tensor*> arguments = addresses_of(typical);
@@ -229,6 +232,9 @@ std::shared_ptr<const Variant> Engine::special_variant(std::span<const Tensor* c
 std::shared_ptr<const Variant> Engine::run(std::span<const Tensor* const> arguments, std::span<Tensor> results,
                                            const RunOptions& options) {
   check_inputs(inputs(), arguments);
+  const LimitScope scope(allowance_);
+  const Deadline deadline(options.timeout_ms.value_or(options_.limits.run_ms),
+                          options.timeout_ms ? "the run's timeout" : R"(the limit "run_ms")", options.ticket);
   try {
     std::optional<Bindings> bindings = general_ ? general_->accept(arguments, options.stream) : std::nullopt;
     std::shared_ptr<const Variant> variant = bindings ? general_ : special_variant(arguments, options.stream);

@@ -10,6 +10,8 @@
 
 #include "api/variant.h"
 #include "backends/registry.h"
+#include "base/interrupt.h"
+#include "base/limits.h"
 
 namespace stretto {
 
@@ -27,6 +29,7 @@ struct EngineOptions {
   size_t plan_cache_capacity = ProgramOptions().plan_cache_capacity;
   /// The sizes for which the load makes a plan, by input.
   std::map<std::string, Ints, std::less<>> typical_shapes;
+  Limits limits;
   ImportOptions import;
   OptimizeOptions optimize;
   /// Of the calibration that these options have come from, if any.
@@ -40,6 +43,17 @@ struct RunOptions {
   CallersStream stream;
   bool device_outputs = false;
   Observer* observer = nullptr;
+  std::optional<int64_t> timeout_ms;  ///< In place of the engine's limit.
+  Canceller::Ticket ticket{};
+};
+
+/// Puts its thread under an engine's limits, for a load or other work on the model that is no run.
+struct LoadScope {
+  explicit LoadScope(const std::shared_ptr<Allowance>& allowance)
+      : limits(allowance), deadline(allowance->limits().load_ms, R"(the limit "load_ms")") {}
+
+  LimitScope limits;
+  Deadline deadline;
 };
 
 /// What all clones of a model share. Safe to use from many threads. Nearly every model has one variant, built by the
@@ -115,6 +129,7 @@ class Engine {
   void collect_warnings(const Variant& variant) const;
 
   EngineOptions options_;
+  std::shared_ptr<Allowance> allowance_;
   int threads_;
   std::shared_ptr<Device> device_;
   std::shared_ptr<const Model> model_;

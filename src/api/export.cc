@@ -30,6 +30,7 @@ void Engine::export_onnx(const std::string& path) const {
   }
   const std::shared_ptr<const Variant> source = variant();
   if (!source) throw lacks_graph("exporting");
+  const LoadScope scope(allowance_);
 
   onnx::Description description{.metadata = lasting(metadata()), .stretto_version = STRETTO_VERSION};
   const std::vector<Type>& named = source->request.types;

@@ -77,6 +77,7 @@ engine_file::Build Engine::build_to_save(const Request& request, const Assumptio
 }
 
 void Engine::save(const std::string& path) const {
+  const LoadScope scope(allowance_);
   std::unique_lock lock(mutex_);
   std::vector<std::shared_ptr<const Variant>> variants(special_.rbegin(), special_.rend());
   lock.unlock();

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "base/interrupt.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "runtime/interrupt.h"
 
 namespace stretto {
 

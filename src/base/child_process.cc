@@ -16,6 +16,7 @@
 #include <thread>
 
 #include "base/error.h"
+#include "base/interrupt.h"
 
 namespace stretto {
 namespace {
@@ -123,6 +124,13 @@ ChildResult await(pid_t child, std::chrono::milliseconds patience) {
     if (!result.timed_out && std::chrono::steady_clock::now() > deadline) {
       result.timed_out = true;
       kill(child, SIGKILL);
+    }
+    try {
+      check_interrupt();
+    } catch (const Interrupted&) {
+      kill(child, SIGKILL);
+      waitpid(child, &status, 0);
+      throw;
     }
     std::this_thread::sleep_for(kPollInterval);
   }

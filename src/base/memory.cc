@@ -11,6 +11,7 @@
 #include <system_error>
 
 #include "base/error.h"
+#include "base/limits.h"
 
 namespace stretto {
 namespace {
@@ -18,6 +19,9 @@ namespace {
 constexpr int64_t kHugePage = int64_t{2} << 20;
 // More than any address space holds. Refusing it here keeps sums of sizes far from overflow.
 constexpr int64_t kImpossibleSize = int64_t{1} << 47;
+
+// About what a tensor costs beside its elements. A loop may collect any number of empty ones.
+constexpr int64_t kOverheadBytes = 256;
 
 // A mapping shows later writes to its file, and faults if the file shrinks. Up to this size, a copy costs a few
 // milliseconds and frees the user from that.
@@ -35,6 +39,16 @@ struct File {
   File(const File&) = delete;
   File& operator=(const File&) = delete;
   ~File() { close(descriptor); }
+};
+
+struct Release {
+  std::shared_ptr<Allowance> allowance;
+  int64_t bytes;
+
+  void operator()(std::byte* memory) const {
+    std::free(memory);
+    if (allowance) allowance->give_back(bytes);
+  }
 };
 
 /// The deleter of a mapping, by which any part of one can be told from other memory.
@@ -58,15 +72,19 @@ Blob read_whole(const File& file, size_t size) {
 }  // namespace
 
 std::shared_ptr<std::byte> allocate(int64_t bytes) {
+  const auto no_memory = [&] { return over_limit("out of memory: cannot allocate {} bytes", bytes); };
+  if (bytes >= kImpossibleSize) throw no_memory();
+  Release release{current_allowance(), bytes + kOverheadBytes};
+  if (release.allowance) release.allowance->take(release.bytes);
   // Huge pages spare large weights and arenas most of their page faults and TLB misses.
   const bool huge = bytes >= kHugePage;
   void* memory = nullptr;
-  if (bytes >= kImpossibleSize ||
-      posix_memalign(&memory, huge ? kHugePage : kAlignment, std::max<int64_t>(bytes, 1)) != 0) {
-    throw over_limit("out of memory: cannot allocate {} bytes", bytes);
+  if (posix_memalign(&memory, huge ? kHugePage : kAlignment, std::max<int64_t>(bytes, 1)) != 0) {
+    release(nullptr);
+    throw no_memory();
   }
   if (huge) madvise(memory, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);  // Only a hint; it may fail.
-  return {static_cast<std::byte*>(memory), std::free};
+  return {static_cast<std::byte*>(memory), std::move(release)};
 }
 
 Blob Blob::copy_of(std::span<const std::byte> bytes) {

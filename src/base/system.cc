@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -30,7 +31,7 @@ void set_float_mode(uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode));
 #endif
 
 /// Version 2 keeps "quota period" in one file, and version 1 in two. No limit reads "max" or -1.
-std::optional<int> quota_of(const std::filesystem::path& group) {
+std::optional<int64_t> quota_of(const std::filesystem::path& group) {
   int64_t quota = 0;
   int64_t period = 0;
   if (!(std::ifstream(group / "cpu.max") >> quota >> period)) {
@@ -39,29 +40,50 @@ std::optional<int> quota_of(const std::filesystem::path& group) {
   }
   if (quota <= 0 || period <= 0) return std::nullopt;
   // Rounding down keeps spinning workers from getting the whole group throttled.
-  return static_cast<int>(std::clamp<int64_t>(quota / period, 1, CPU_SETSIZE));
+  return std::clamp<int64_t>(quota / period, 1, CPU_SETSIZE);
 }
 
-}  // namespace
+std::optional<int64_t> memory_of(const std::filesystem::path& group) {
+  for (const char* file : {"memory.max", "memory.limit_in_bytes"}) {
+    if (int64_t bytes = 0; std::ifstream(group / file) >> bytes && bytes > 0) return bytes;
+  }
+  return std::nullopt;
+}
 
-std::optional<int> cgroup_core_limit(const std::string& root) {
-  std::optional<int> limit;
+/// The least that `read` finds in the process's cgroup and its ancestors.
+std::optional<int64_t> tightest(const std::string& root, const std::string& controller,
+                                std::optional<int64_t> (*read)(const std::filesystem::path& group)) {
+  std::optional<int64_t> limit;
   std::ifstream groups(root + "/proc/self/cgroup");
   for (std::string line; std::getline(groups, line);) {  // "id:controllers:/path"
     const size_t first = line.find(':');
     const size_t second = line.find(':', first + 1);
     if (second == std::string::npos) continue;
     const std::string controllers = line.substr(first + 1, second - first - 1);
-    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos) continue;
+    if (!controllers.empty() && ("," + controllers + ",").find("," + controller + ",") == std::string::npos) continue;
 
-    const std::filesystem::path mount = root + (controllers.empty() ? "/sys/fs/cgroup" : "/sys/fs/cgroup/cpu");
+    const std::filesystem::path mount = root + "/sys/fs/cgroup/" + (controllers.empty() ? "" : controller);
     // A container may see its own group at the mount point, whatever the path says, so go all the way up.
     for (auto group = std::filesystem::path(line.substr(second + 1)).relative_path();; group = group.parent_path()) {
-      if (const std::optional<int> quota = quota_of(mount / group)) limit = std::min(*quota, limit.value_or(*quota));
+      if (const std::optional<int64_t> found = read(mount / group)) limit = std::min(*found, limit.value_or(*found));
       if (group.empty()) break;
     }
   }
   return limit;
+}
+
+}  // namespace
+
+std::optional<int> cgroup_core_limit(const std::string& root) { return tightest(root, "cpu", quota_of); }
+
+std::optional<int64_t> cgroup_memory_limit(const std::string& root) { return tightest(root, "memory", memory_of); }
+
+int64_t available_memory() {
+  static const int64_t kBytes = [] {
+    const int64_t physical = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
+    return std::min(physical, cgroup_memory_limit().value_or(physical));
+  }();
+  return kBytes;
 }
 
 int available_cores() {

@@ -13,6 +13,12 @@ int available_cores();
 /// The tightest quota, in whole cores, of the process's cgroup and its ancestors. `root` stands for "/".
 std::optional<int> cgroup_core_limit(const std::string& root = "");
 
+/// The bytes of memory that the machine has and the cgroup allows.
+int64_t available_memory();
+
+/// The tightest limit on memory, found likewise.
+std::optional<int64_t> cgroup_memory_limit(const std::string& root = "");
+
 /// Has `handler` called in the child of every later fork.
 void on_fork_in_child(void (*handler)());
 

@@ -7,9 +7,14 @@ find_package(PNG REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBZIP REQUIRED IMPORTED_TARGET libzip)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+# The readers and writers of arrays and pictures, which the fuzz targets share.
+file(GLOB files CONFIGURE_DEPENDS files/*.cc)
+add_library(stretto_cli_files STATIC elements.cc ${files})
+target_include_directories(stretto_cli_files PUBLIC ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(stretto_cli_files PUBLIC stretto fmt::fmt PRIVATE protozero JPEG::JPEG PNG::PNG PkgConfig::LIBZIP)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+list(FILTER sources EXCLUDE REGEX "/elements[.]cc$")
 add_executable(stretto_cli ${sources})
-target_include_directories(stretto_cli PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(stretto_cli PRIVATE stretto CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json protozero
-                                          JPEG::JPEG PNG::PNG PkgConfig::LIBZIP)
+target_link_libraries(stretto_cli PRIVATE stretto_cli_files CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_target_properties(stretto_cli PROPERTIES OUTPUT_NAME stretto RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

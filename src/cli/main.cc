@@ -101,6 +101,19 @@ void add_shape(std::string_view option, const std::string& argument, std::map<st
   }
 }
 
+// NAME=VALUE, where the value may have a unit, as in memory=2GiB.
+void add_limit(const std::string& argument, std::map<std::string, int64_t>& limits) {
+  const size_t equals = std::min(argument.find('='), argument.size());
+  try {
+    std::string value = argument.substr(equals + 1);
+    const std::string problem = CLI::AsSizeValue(/*kb_is_1000=*/true)(value);
+    if (!problem.empty()) throw std::invalid_argument(problem);
+    limits[argument.substr(0, equals)] = std::stoll(value);
+  } catch (const std::exception&) {
+    fail_usage("--limit {}: expected NAME=NUMBER, such as memory=2GiB or run_ms=500", argument);
+  }
+}
+
 // An option that may be repeated, and takes one word each time so that it never swallows a file.
 template <class Value>
 CLI::Option* add_list(CLI::App& command, const std::string& name, std::vector<Value>& values, const std::string& type,
@@ -160,6 +173,15 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
   add_list(command, "--disable-rule", options.disabled_rules, "RULE", "Switch off one of `stretto rules`, or all");
   add_path(command, "--dump", options.dump_directory, "FOLDER",
            "Write the graph there, as text and for Graphviz, after each rule that changes it");
+  const auto parse_limits = [&options](const std::vector<std::string>& arguments) {
+    for (const std::string& argument : arguments) add_limit(argument, options.limits);
+  };
+  command
+      .add_option_function<std::vector<std::string>>(
+          "--limit", parse_limits,
+          "memory, load_ms, run_ms, nesting, inlining, folding, decompressed or loop_iterations")
+      ->allow_extra_args(false)
+      ->option_text("NAME=2GiB");
   add_device_options(command, options);
   command.option_defaults()->group("Options");
   return command;

@@ -7,7 +7,10 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/interrupt.h"
+#include "base/limits.h"
 #include "base/text.h"
+#include "formats/checksums.h"
 
 namespace stretto {
 namespace {
@@ -101,21 +104,22 @@ std::string normalize(std::string_view name) {
 
 Blob inflate_all(std::string_view packed, uint64_t size) {
   if (size / kMaxRatio > packed.size()) throw damaged("an entry claims an impossible size");
+  count_decompressed(size);
   std::shared_ptr<std::byte> data = allocate(static_cast<int64_t>(size));
   z_stream stream{};
   if (inflateInit2(&stream, -MAX_WBITS) != Z_OK) throw over_limit("out of memory: cannot unpack the archive");
+  const std::unique_ptr<z_stream, int (*)(z_stream*)> end_stream(&stream, inflateEnd);
   stream.next_in = reinterpret_cast<const Bytef*>(packed.data());
   stream.next_out = reinterpret_cast<Bytef*>(data.get());
   int status = Z_OK;
   while (status == Z_OK) {
-    constexpr uint64_t kStep = uint64_t{1} << 30;  // zlib counts what is available in 32 bits.
+    constexpr uint64_t kStep = uint64_t{16} << 20;
+    check_interrupt();
     stream.avail_in = static_cast<uInt>(std::min(packed.size() - stream.total_in, kStep));
     stream.avail_out = static_cast<uInt>(std::min(size - stream.total_out, kStep));
     status = inflate(&stream, Z_NO_FLUSH);
   }
-  const bool whole = status == Z_STREAM_END && stream.total_out == size;
-  inflateEnd(&stream);
-  if (!whole) throw damaged("an entry cannot be unpacked");
+  if (status != Z_STREAM_END || stream.total_out != size) throw damaged("an entry cannot be unpacked");
   return {std::move(data), size};
 }
 
@@ -189,7 +193,8 @@ Blob ZipArchive::read(std::string_view name) const {
     throw unsupported("{} is compressed by zip method {}; only deflate is read", quote(name), entry.method);
   }
   Blob data = inflate_all(packed, entry.size);
-  if (crc32_z(0, reinterpret_cast<const Bytef*>(data.bytes().data()), data.size()) != entry.checksum) {
+  if (kChecksumsMatter &&
+      crc32_z(0, reinterpret_cast<const Bytef*>(data.bytes().data()), data.size()) != entry.checksum) {
     throw damaged(fmt::format("the checksum of {} is wrong", quote(name)));
   }
   return data;

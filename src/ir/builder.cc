@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/interrupt.h"
 #include "ir/evaluate.h"
 #include "ir/shape_rules.h"
 #include "ir/size_folding.h"
@@ -51,6 +52,7 @@ Ints normalize_axes(Ints axes, int64_t rank) {
 }  // namespace
 
 Values Builder::apply_all(Op op, Values inputs) {
+  check_interrupt();
   while (!inputs.empty() && inputs.back() == nullptr) inputs.pop_back();
   const std::vector<Type> results = infer_types(op, inputs);
   if (const auto tensors = fold_small_constants(op, inputs, results)) {

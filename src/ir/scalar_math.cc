@@ -107,7 +107,7 @@ T power(T base, T exponent) {
 
 template <std::integral T>
 T divide(BinaryFn fn, T a, T b) {
-  if (b == 0) throw bad_input("an integer is divided by 0");
+  if (b == 0) throw division_error();
   if (std::cmp_equal(b, -1)) return fn == BinaryFn::kDiv ? negate(a) : 0;
   if (fn == BinaryFn::kDiv) return a / b;
   const T rest = a % b;
@@ -160,12 +160,18 @@ template double apply(BinaryFn, double, double);
 template int64_t apply(BinaryFn, int64_t, int64_t);
 template uint64_t apply(BinaryFn, uint64_t, uint64_t);
 
-void throw_index_error(int64_t index, int64_t size) {
-  throw bad_input("index {} is out of range for an axis of size {}", index, size);
+Error index_error(int64_t index, int64_t size) {
+  return bad_input("index {} is out of range for an axis of size {}", index, size);
 }
 
+Error length_error(int64_t length, int64_t steps) {
+  return bad_input("a sequence length of {} is not between 0 and {}", length, steps);
+}
+
+Error division_error() { return bad_input("an integer is divided by 0"); }
+
 int64_t checked_length(int64_t length, int64_t steps) {
-  if (length < 0 || length > steps) throw bad_input("a sequence length of {} is not between 0 and {}", length, steps);
+  if (length < 0 || length > steps) throw length_error(length, steps);
   return length;
 }
 

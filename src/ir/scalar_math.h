@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "base/error.h"
 #include "ir/ops.h"
 
 namespace stretto::scalar {
@@ -28,11 +29,14 @@ T mul(T a, T b) {
   return a * b;
 }
 
-[[noreturn]] void throw_index_error(int64_t index, int64_t size);
+/// What every back end reports of faulty data.
+Error index_error(int64_t index, int64_t size);
+Error length_error(int64_t length, int64_t steps);
+Error division_error();
 
 /// An index that may count from the end, as one from the front.
 inline int64_t checked_index(int64_t index, int64_t size) {
-  if (index < -size || index >= size) throw_index_error(index, size);
+  if (index < -size || index >= size) throw index_error(index, size);
   return index < 0 ? index + size : index;
 }
 

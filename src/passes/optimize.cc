@@ -6,6 +6,7 @@
 #include <fstream>
 
 #include "base/error.h"
+#include "base/interrupt.h"
 #include "base/text.h"
 #include "ir/text.h"
 #include "ir/text/dot.h"
@@ -124,6 +125,7 @@ class Optimizer {
   bool apply(const Rules& stage, Graph& graph) {
     bool changed = false;
     for (const Rule& rule : stage) {
+      check_interrupt();
       if (const int64_t count = is_disabled(rule.name()) ? 0 : rule.apply(graph); count > 0) {
         counts_[rule.name()] += count;
         dump(rule.name());

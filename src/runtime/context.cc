@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/limits.h"
 #include "runtime/device_context.h"
 
 namespace stretto {
@@ -9,9 +10,11 @@ namespace stretto {
 std::byte* Context::arena(int64_t bytes) {
   if (bytes > capacity_ || !arena_) {
     // Sizes that creep upwards, as in decoding, then cause few reallocations. Untouched pages cost nothing.
-    const int64_t capacity = capacity_ == 0 ? bytes : checked_add(bytes, bytes / 4);
+    int64_t capacity = capacity_ == 0 ? bytes : checked_add(bytes, bytes / 4);
     arena_.reset();
     capacity_ = 0;
+    // Near the limit on memory, the spare room would be taken from the run's outputs.
+    if (current_allowance() && !current_allowance()->has_room_for(checked_mul(capacity, 2))) capacity = bytes;
     arena_ = allocate(capacity);
     capacity_ = capacity;
   }

@@ -3,10 +3,11 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/interrupt.h"
+#include "base/limits.h"
 #include "base/overloaded.h"
 #include "ir/custom_operator.h"
 #include "ir/evaluate.h"
-#include "runtime/interrupt.h"
 #include "runtime/observer.h"
 
 namespace stretto {
@@ -65,6 +66,7 @@ Tensors run_loop(const op::Loop& loop, const Program& body, Inputs inputs, const
   bool go_on = host.scalar(*inputs[1]) != 0;
   for (int64_t i = 0; i < limit && go_on; ++i) {
     check_interrupt();
+    count_loop_iteration();
     iteration.assign(Ints{i});
     Tensors outputs = run_subgraph(body, arguments, bindings, host.execution);
     auto output = std::make_move_iterator(outputs.begin());

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/interrupt.h"
 #include "runtime/device_context.h"
-#include "runtime/interrupt.h"
 #include "runtime/observer.h"
 
 namespace stretto {

@@ -3,9 +3,9 @@
 #include <atomic>
 
 #include "base/error.h"
+#include "base/interrupt.h"
 #include "ir/shape_rules.h"
 #include "runtime/device_constants.h"
-#include "runtime/interrupt.h"
 #include "runtime/plan.h"
 #include "runtime/profile.h"
 #include "runtime/step_list.h"

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/limits.h"
 #include "base/text.h"
 #include "runtime/dynamic_nodes.h"
 
@@ -19,13 +20,41 @@ void bind_inputs(const Graph& graph, std::span<const Tensor* const> inputs, Bind
   }
 }
 
-/// Allocates the outputs that the caller did not supply, and checks the others.
-void prepare_outputs(const Plan& plan, const Graph& graph, Device* device, std::span<Tensor> outputs) {
+/// The caller may keep any number of results, so they count against the engine's memory only until the run ends.
+class CallersMemory {
+ public:
+  CallersMemory() = default;
+  CallersMemory(const CallersMemory&) = delete;
+  CallersMemory& operator=(const CallersMemory&) = delete;
+  ~CallersMemory() {
+    if (bytes_ > 0) allowance_->give_back(bytes_);
+  }
+
+  Tensor allocate_like(const Tensor& x) {
+    if (allowance_ != nullptr) {
+      allowance_->take(x.byte_size());
+      bytes_ += x.byte_size();
+    }
+    const std::shared_ptr<Allowance> none;
+    const LimitScope uncounted(none);
+    return {x.dtype(), x.shape()};
+  }
+
+ private:
+  Allowance* allowance_ = current_allowance().get();
+  int64_t bytes_ = 0;
+};
+
+/// Allocates the outputs that the caller did not supply, and checks the others. `callers` is null for those that stay
+/// inside the run.
+void prepare_outputs(const Plan& plan, const Graph& graph, Device* device, std::span<Tensor> outputs,
+                     CallersMemory* callers) {
   for (size_t i = 0; i < outputs.size(); ++i) {
     const Tensor& result = plan.outputs[i];
-    if (!outputs[i]) {
-      outputs[i] = result.is_on_device() ? allocate_on(*device, result.dtype(), result.shape())
-                                         : Tensor(result.dtype(), result.shape());
+    if (!outputs[i] && result.is_on_device()) {
+      outputs[i] = allocate_on(*device, result.dtype(), result.shape());
+    } else if (!outputs[i]) {
+      outputs[i] = callers != nullptr ? callers->allocate_like(result) : Tensor(result.dtype(), result.shape());
     } else if (outputs[i].dtype() != result.dtype() || outputs[i].shape() != result.shape()) {
       throw bad_input("output {}: the result is {}, but the buffer given for it is {}", quote(graph.output_names()[i]),
                       describe(result), describe(outputs[i]));
@@ -153,7 +182,8 @@ void Program::run_stages(std::span<const Tensor* const> inputs, std::span<Tensor
         plan_for(index, operands, sides_of(stage, outputs, execution.device_outputs), bindings, execution.context);
     std::vector<Tensor> handed_on(stage.output_registers.size());
     const std::span<Tensor> results = stage.dynamic != nullptr ? handed_on : outputs;
-    prepare_outputs(*plan, graph_, device_.get(), results);
+    CallersMemory callers;
+    prepare_outputs(*plan, graph_, device_.get(), results, nested_ || stage.dynamic != nullptr ? nullptr : &callers);
     plan->run(operands, results, execution);
     if (stage.dynamic == nullptr) return;
 

@@ -19,6 +19,8 @@ constexpr std::chrono::microseconds kSpinTime{500};
 constexpr int kPausesBeforeYield = 1000;
 // A hand-off, and the cache misses of data that moves between cores, cost a few thousand cycles.
 constexpr double kMinCyclesPerTask = 8000;
+// A longer one would delay an interrupt.
+constexpr double kMaxCyclesPerTask = 5e7;
 // Enough pieces to even out a slow core; more would only add hand-offs.
 constexpr int64_t kTasksPerThread = 8;
 
@@ -39,6 +41,15 @@ bool spin_until(const Done& done, const GiveUp& give_up) {
 }
 
 }  // namespace
+
+template <typename Step>
+void Team::attempt(const Step& step) noexcept {
+  try {
+    if (!failed_.load(std::memory_order_relaxed)) step();
+  } catch (...) {
+    if (!failed_.exchange(true)) failure_ = std::current_exception();
+  }
+}
 
 struct Worker {
   enum class State { kIdle, kOffered, kWorking };
@@ -62,11 +73,17 @@ struct Worker {
   void finish() {
     State offered = State::kOffered;
     if (state.compare_exchange_strong(offered, State::kIdle)) return;
-    spin_until([&] { return state == State::kIdle; }, [] { return false; });
+    spin_until([&] { return state == State::kIdle; },
+               [&] {
+                 team->attempt(check_interrupt);
+                 return false;
+               });
   }
 
   [[noreturn]] void serve() {
     const FastFloatScope fast_floats;
+    // The caller's thread watches the deadlines, and a failure there interrupts this one.
+    set_interrupt_check({[](void* self) { return static_cast<Worker*>(self)->team->failed_ ? 1 : 0; }, this});
     const auto has_offer = [&] { return state == State::kOffered; };
     while (true) {
       const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
@@ -109,6 +126,12 @@ int64_t Team::useful_tasks(double cycles, int threads) {
   const auto most = static_cast<double>(threads == 1 ? 1 : threads * kTasksPerThread);
   const auto tasks = static_cast<int64_t>(std::clamp(cycles / kMinCyclesPerTask, 1.0, most));
   return tasks < threads ? tasks : tasks / threads * threads;
+}
+
+int64_t Team::range_length(int64_t count, int64_t cost) const {
+  const double cycles = static_cast<double>(count) * static_cast<double>(cost);
+  const auto fewest = static_cast<int64_t>(std::min(cycles / kMaxCyclesPerTask, static_cast<double>(count)));
+  return ceil_div(count, std::min(count, std::max(useful_tasks(cycles, threads_), fewest)));
 }
 
 Team::~Team() {
@@ -165,17 +188,17 @@ void Team::run(int64_t tasks, const void* body, Invoke invoke) {
 }
 
 void Team::work(Share& own) noexcept {
-  try {
+  attempt([&] {
     Share* share = &own;
+    int64_t done = 0;
     for (int member = 0; member < members_; ++member, share = share->sibling) {
       while (share->next.load(std::memory_order_relaxed) < share->end) {
+        if (++done % kTasksPerCheck == 0) check_interrupt();
         const int64_t task = share->next.fetch_add(1, std::memory_order_relaxed);
         if (task < share->end) invoke_(body_, task, own.thread);
       }
     }
-  } catch (...) {
-    if (!failed_.exchange(true)) failure_ = std::current_exception();
-  }
+  });
 }
 
 }  // namespace stretto

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <exception>
 
+#include "base/interrupt.h"
 #include "base/ints.h"
 #include "base/memory.h"
 
@@ -27,11 +28,15 @@ class Team {
 
   /// Calls `body(task, thread)` for every task below `tasks`; `thread` is below `threads()`, and indexes scratch
   /// memory. Each thread starts on its own run of consecutive tasks, so the same rows stay on the same core from layer
-  /// to layer, and then helps the others. An exception reaches the caller once all have stopped. Loops do not nest.
+  /// to layer, and then helps the others. An exception, or an interrupt, reaches the caller once all have stopped.
+  /// Loops do not nest.
   template <typename Body>
   void for_each(int64_t tasks, const Body& body) {
     if (tasks <= 1 || threads_ == 1) {
-      for (int64_t task = 0; task < tasks; ++task) body(task, 0);
+      for (int64_t task = 0; task < tasks; ++task) {
+        if (task % kTasksPerCheck == kTasksPerCheck - 1) check_interrupt();
+        body(task, 0);
+      }
       return;
     }
     run(tasks, &body,
@@ -43,9 +48,7 @@ class Team {
   template <typename Body>
   void for_ranges(int64_t count, int64_t cost, const Body& body) {
     if (count == 0) return;
-    const int64_t pieces =
-        std::min(count, useful_tasks(static_cast<double>(count) * static_cast<double>(cost), threads_));
-    const int64_t step = ceil_div(count, pieces);
+    const int64_t step = range_length(count, cost);
     for_each(ceil_div(count, step),
              [&](int64_t task, int thread) { body(task * step, std::min(count, (task + 1) * step), thread); });
   }
@@ -66,9 +69,16 @@ class Team {
     Worker* worker = nullptr;
   };
 
+  /// Some tasks take no longer than a few checks for an interrupt.
+  static constexpr int64_t kTasksPerCheck = 8;
+
+  int64_t range_length(int64_t count, int64_t cost) const;
   void run(int64_t tasks, const void* body, Invoke invoke);
   void borrow_workers();
   void work(Share& own) noexcept;
+  /// Keeps the loop's first failure for the caller, and does nothing after it.
+  template <typename Step>
+  void attempt(const Step& step) noexcept;
 
   Share share_;
   int threads_;

@@ -49,6 +49,18 @@ TEST_F(ApiEngine, TakesInputsByPositionOrName) {
   EXPECT_THAT(values_of(engine_.run(outputs)[0]), ElementsAre(10, 14));
 }
 
+TEST_F(ApiEngine, TakesLimitsAndTimeouts) {
+  using namespace std::chrono_literals;
+  engine_.cancel();  // No run has begun.
+  EXPECT_THAT(values_of(engine_.run({a_, b_}, 1h)[0]), ElementsAre(6, 9));
+  EXPECT_THAT(([&] { engine_.run({a_, b_}, 0ms); }), fails_with(ErrorKind::kInvalidArgument, "at least 1 ms"));
+
+  const Engine small = Engine::load(kModel, {.limits = {{"memory", 1 << 20}}});
+  const Tensor large = Tensor::zeros(DType::kFloat32, {1 << 17, 2});
+  EXPECT_THAT(([&] { small.run({large, large}); }), fails_with(ErrorKind::kLimit, "\"memory\""));
+  EXPECT_THAT(values_of(small.run({a_, b_})[0]), ElementsAre(6, 9));
+}
+
 TEST_F(ApiEngine, FillsTheCallersOutputsAndMakesTheRest) {
   std::array<float, 2> difference{};
   std::array outputs = {Tensor(), Tensor::wrap(difference, {1, 2})};

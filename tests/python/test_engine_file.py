@@ -76,8 +76,9 @@ def test_version_1_opens(options):
 def test_saving_keeps_the_description_the_layers_and_the_bits():
     for disabled in (None, ["fuse-attention"]):  # With another choice of rules, the passes run again.
         engine = stretto.load(DEMO / "shapes.onnx")
+        expected = engine(IMAGE)  # Without a run, saving would pack the weights for other sizes too.
         again = reopened(engine, disabled_rules=disabled)
-        assert_same(again(IMAGE), engine(IMAGE))
+        assert_same(again(IMAGE), expected)
         assert again.summary() == engine.summary()
         layers = [
             [node["name"] for node in e.profile({"image": IMAGE}, 1, as_dict=True)["nodes"]] for e in (again, engine)
@@ -216,6 +217,23 @@ def test_large_weights_are_stored_once_mapped_and_safe_from_a_later_save():
         file.write(b"?")
     with pytest.raises(stretto.InvalidModelError, match="checksum"):
         stretto.load("damaged.stretto")
+
+
+def resident_bytes(path: str) -> int:
+    mapping = Path("/proc/self/smaps").read_text().split(str(Path(path).resolve()))[1]
+    return 1024 * int(re.search(r"Rss: +(\d+) kB", mapping)[1])
+
+
+def test_weights_are_resident_once():
+    w, x = np.eye(3000, dtype=np.float32), np.ones((8, 3000), np.float32)
+    Path("model.onnx").write_bytes(model_bytes("(float[8, 3000] x) => (float[8, 3000] y) { y = MatMul(x, w) }", w=w))
+    engine = stretto.load("model.onnx")
+    assert_same(engine(x), x)
+    assert resident_bytes("model.onnx") < w.nbytes / 4
+
+    saved = reopened(engine)
+    assert_same(saved(x), x)
+    assert resident_bytes("model.stretto") < 1.25 * w.nbytes  # of the two forms that it holds
 
 
 # ---- Damage ----

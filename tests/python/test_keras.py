@@ -125,7 +125,7 @@ def test_shared_layers_cannot_nest_without_end():
 
     first = {"class_name": "Activation", "config": {"name": "first", "activation": "relu"}}
     chain = [sequential(0, [first]), *(sequential(i, [sequential(i - 1, [])]) for i in range(1, 100))]
-    with pytest.raises(stretto.Error, match="layers are nested more than"):
+    with pytest.raises(stretto.Error, match="layers nest more than"):
         stretto.load(zipped(members() | {"config.json": json.dumps(sequential(100, chain)).encode()}))
 
 

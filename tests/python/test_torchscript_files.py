@@ -147,7 +147,7 @@ def test_a_cut_download_is_named(corpus):
         ({"code/__torch__.py": b"class Model(Module):\n  def forward(self:\n"}, r"code/__torch__.py.*line \d"),
         ({"code/__torch__.py": b"class Model(Module):\n  def encode(self):\n    pass"}, 'no forward.*"encode"'),
         ({"data.pkl": b"\x80\x02]q\x00h\x00a"}, "ends too soon"),
-        ({"constants.pkl": b"\x80\x02]q\x00h\x00a."}, "nested more than"),
+        ({"constants.pkl": b"\x80\x02]q\x00h\x00a."}, "nest more than"),
     ],
 )
 def test_what_is_wrong_with_an_archive_is_named(change, message):

@@ -102,6 +102,17 @@ TEST_F(Cgroup, TakesTheTightestAncestorInVersion2) {
   EXPECT_EQ(cgroup_core_limit(root), 3);
 }
 
+TEST_F(Cgroup, FindsTheLimitOnMemoryInEitherVersion) {
+  write("/proc/self/cgroup", "0::/pods/one\n");
+  write("/sys/fs/cgroup/pods/one/memory.max", "max\n");
+  EXPECT_EQ(cgroup_memory_limit(root), std::nullopt);
+  write("/sys/fs/cgroup/pods/memory.max", "8589934592\n");
+  EXPECT_EQ(cgroup_memory_limit(root), int64_t{8} << 30);
+  write("/proc/self/cgroup", "4:memory:/docker/abc\n");
+  write("/sys/fs/cgroup/memory/memory.limit_in_bytes", "1048576\n");
+  EXPECT_EQ(cgroup_memory_limit(root), 1 << 20);
+}
+
 TEST_F(Cgroup, FindsAContainersOwnQuotaInVersion1) {
   write("/proc/self/cgroup", "5:cpuset:/other\n4:cpu,cpuacct:/docker/abc\n");
   write("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "50000\n");

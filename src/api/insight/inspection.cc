@@ -72,6 +72,8 @@ class Inspection final : public Report {
   /// Goes as far as it can. False if there are new stand-ins to try again with.
   bool attempt(const Blob& content, const std::string& path) {
     try {
+      const auto allowance = std::make_shared<Allowance>(options_.limits);
+      const LoadScope scope(allowance);
       model_ = open_model(content, path, options_.import);
       engine_ = std::make_unique<Engine>(model_, options_);
       add_cost();

@@ -7,6 +7,7 @@
 
 #include "backends/cpu/detection_search.h"
 #include "backends/cpu/kernels.h"
+#include "base/interrupt.h"
 #include "ir/detection_geometry.h"
 #include "ir/scalar_math.h"
 
@@ -157,6 +158,7 @@ class Detector {
     std::fill_n(states, classes_, ClassState{0, 0, rule_.threshold});
     auto sorted = ranks.begin();
     for (auto next = ranks.begin(); next != ranks.end();) {
+      check_interrupt();
       if (next == sorted) {
         sorted += std::min<int64_t>(ranks.end() - next, std::max<int64_t>(kFirstRound, 4 * (next - ranks.begin())));
         std::nth_element(next, sorted, ranks.end(), std::greater<>());

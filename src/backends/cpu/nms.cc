@@ -6,10 +6,13 @@
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/ranking.h"
 #include "backends/cpu/simd/overlaps.h"
+#include "base/interrupt.h"
 
 namespace stretto::cpu {
 namespace {
 
+// Comparing a box with this many takes far longer than a check for an interrupt.
+constexpr int64_t kBoxesWorthACheck = 1024;
 enum Input { kBoxes, kScores, kOverlapThreshold, kScoreThreshold, kSigma };
 
 constexpr int32_t kNanKey = std::numeric_limits<int32_t>::max();
@@ -98,6 +101,7 @@ class Suppressor {
     for (int64_t wanted = 2 * limit; high >= task.least_key; wanted *= kGrowth) {
       const int32_t low = std::max(task.least_key, ranking_.bar_for(task.frame, task.thread, wanted));
       for (const auto& entry : ranking_.between(task.frame, task.thread, low, high)) {
+        if (task.taken.count >= kBoxesWorthACheck) check_interrupt();
         const Box box = task.box(entry.position);
         if (overlaps_->find_overlap(task.taken, 0, box, threshold) < task.taken.count) continue;
         task.take(box, entry.position, task.scores[entry.position]);
@@ -127,6 +131,7 @@ class Suppressor {
       *end++ = {task.scores[entry.position], entry.position, 0};  // In order, and so already a heap.
     }
     while (end != heap && task.taken.count < limit_) {
+      if (task.taken.count >= kBoxesWorthACheck) check_interrupt();
       if (heap->decayed_by == task.taken.count) {
         task.take(task.box(heap->position), heap->position, heap->score);
         std::pop_heap(heap, end--);

@@ -6,6 +6,7 @@
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/simd/cells.h"
 #include "backends/cpu/storage.h"
+#include "base/interrupt.h"
 #include "ir/scalar_math.h"
 
 namespace stretto::cpu {
@@ -247,6 +248,7 @@ void Layer::run_direction(const Frame& frame, int direction, const float* w, con
                               : cell_ == op::Cell::kGru ? kernels_->gru
                                                         : kernels_->rnn;
   for (int64_t i = 0; i < steps_; ++i) {
+    check_interrupt();
     const int64_t t = reverse_ || direction == 1 ? steps_ - 1 - i : i;
     // A sequence sits out the steps past its length, whichever end they are at.
     const auto apply = [&](CellFunction function) {

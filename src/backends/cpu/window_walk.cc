@@ -3,6 +3,12 @@
 #include <algorithm>
 
 namespace stretto::cpu {
+namespace {
+
+// A window of this many takes far longer than a check for an interrupt.
+constexpr size_t kTapsWorthACheck = 1024;
+
+}  // namespace
 
 WindowWalk::WindowWalk(const Site& site, const op::Window& window, const Shape& counted_before,
                        const Shape& counted_after, Scratch& scratch)
@@ -108,6 +114,7 @@ void WindowWalk::run_row(const Frame& frame, int thread, int64_t row, const Wind
       }
     }
     run.taps = {taps, next};
+    if (run.taps.size() >= kTapsWorthACheck) check_interrupt();
     run.row_taps = last.tap_step == channels_ ? reach.end_tap - reach.first_tap : 0;
     run.pixels = run_starts_[i + 1] - place;
     run.out = operands.out + (place * channels_);

@@ -27,9 +27,6 @@ constexpr float kTransformRange = 36;
 // early, where an error does the most harm and there are many tiles to repay the work.
 constexpr int64_t kFewFilters = int64_t{128} * 128;
 
-/// An odd number of cache lines between the points spreads them over the sets of the cache.
-int64_t odd_lines(int64_t floats) { return (ceil_div(floats, 16) | 1) * 16; }
-
 struct Geometry {
   int64_t images;
   int64_t in_height;
@@ -100,7 +97,7 @@ class PointWeights {
                                       : pack_transformed(*kernels_, isa, format_, image.inputs, image.outputs);
     packed_ = store.cache->get(site.inputs[kWeights], packing, site.threads);
     if (!each_run_) return;
-    stride_ = odd_lines(stride_);
+    stride_ = odd_lines(stride_, sizeof(float));
     room_ = scratch.add((side + 2) * (side + 2) * stride_);
   }
 
@@ -162,8 +159,8 @@ class Winograd {
       shape.batch = points_;
       products_.emplace_back(isa, std::move(shape), op::Unary(), by_blocks_ ? 1 : site.threads, weights_.format());
     }
-    in_stride_ = odd_lines(block_tiles_ * image_.inputs);
-    out_stride_ = odd_lines(block_tiles_ * image_.outputs);
+    in_stride_ = odd_lines(block_tiles_ * image_.inputs, sizeof(float));
+    out_stride_ = odd_lines(block_tiles_ * image_.outputs, sizeof(float));
     in_points_ = scratch.add(points_ * in_stride_, by_blocks_ ? site.threads : 1);
     out_points_ = scratch.add(points_ * out_stride_, by_blocks_ ? site.threads : 1);
     discarded_ = scratch.add(image_.outputs, site.threads);

@@ -7,6 +7,12 @@
 
 namespace stretto::cpu {
 
+/// The distance between a tile's points, for `count` elements of this size at each. An odd number of cache lines
+/// spreads the points over the sets of the cache.
+inline int64_t odd_lines(int64_t count, int64_t size) {
+  return (ceil_div(count * size, kAlignment) | 1) * kAlignment / size;
+}
+
 /// For a Conv's transformed weights. It has no cache where the method does not apply.
 WeightStore winograd_store_for(Machine& machine, const Node& node);
 

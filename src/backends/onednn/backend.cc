@@ -8,6 +8,7 @@
 #include "backends/cpu/weights.h"
 #include "backends/module.h"
 #include "backends/onednn/layer.h"
+#include "base/interrupt.h"
 #include "ir/precision.h"
 
 namespace stretto::onednn {
@@ -15,6 +16,7 @@ namespace {
 
 ParallelFor parallel_for(Team& team) {
   return [&team](int count, const std::function<void(int)>& task) {
+    const Uninterruptible inside_onednn;
     team.for_each(count, [&](int64_t index, int /*thread*/) { task(static_cast<int>(index)); });
   };
 }

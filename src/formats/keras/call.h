@@ -3,6 +3,7 @@
 
 #include <initializer_list>
 
+#include "formats/choices.h"
 #include "formats/keras/definitions.h"
 #include "ir/builder.h"
 
@@ -43,12 +44,8 @@ class Call {
 
   /// What the option's text stands for. The first choice is the default.
   template <typename T>
-  T choice(std::string_view name, std::initializer_list<std::pair<std::string_view, T>> choices) const {
-    const std::string given = (*this)[name].text(choices.begin()->first);
-    for (const auto& [spelling, meaning] : choices) {
-      if (spelling == given) return meaning;
-    }
-    throw unknown_choice(name);
+  T choice(std::string_view name, Choices<T> choices) const {
+    return meaning_of((*this)[name].text(choices.begin()->first), choices, [&] { return unknown_choice(name); });
   }
   Error unknown_choice(std::string_view name) const;
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <initializer_list>
 
+#include "formats/operator_lists.h"
 #include "formats/tensorflow/apply.h"
 
 namespace stretto::keras {
@@ -27,27 +28,35 @@ const Definition* find_in(const Index& index, std::string_view kind) {
 
 bool applies_function(const Layer& layer) { return layer.kind == "TFOpLambda" || layer.kind == "SlicingOpLambda"; }
 
-}  // namespace
-
-const Definition* find_layer(std::string_view kind) {
+const Index& layers() {
   static const Index kIndex =
       make_index({activation_layers(), attention_layers(), category_layers(), convolution_layers(), core_layers(),
                   image_layers(), merging_layers(), normalization_layers(), pooling_layers(), recurrent_layers(),
                   reshaping_layers(), spectrogram_layers(), wrapper_layers()});
-  return find_in(kIndex, kind);
+  return kIndex;
 }
+
+const Index& operations() {
+  static const Index kIndex =
+      make_index({activation_operations(), elementwise_operations(), indexing_operations(), network_operations(),
+                  reduction_operations(), shape_operations(), tensorflow_operations()});
+  return kIndex;
+}
+
+}  // namespace
+
+const Definition* find_layer(std::string_view kind) { return find_in(layers(), kind); }
 
 const Definition* find_activation(std::string_view function) {
   static const Index kIndex = make_index({activation_operations()});
   return find_in(kIndex, function);
 }
 
-const Definition* find_operation(std::string_view kind) {
-  static const Index kIndex =
-      make_index({activation_operations(), elementwise_operations(), indexing_operations(), network_operations(),
-                  reduction_operations(), shape_operations(), tensorflow_operations()});
-  return find_in(kIndex, kind);
-}
+const Definition* find_operation(std::string_view kind) { return find_in(operations(), kind); }
+
+OperatorNames layer_names() { return names_in(layers()); }
+
+OperatorNames operation_names() { return names_in(operations()); }
 
 const Definition* find_definition(const Layer& layer) {
   if (layer.kind == "TensorFlowOpLayer") {

@@ -6,6 +6,7 @@
 #include "base/child_process.h"
 #include "base/dynamic_library.h"
 #include "base/error.h"
+#include "base/limits.h"
 #include "base/text.h"
 #include "formats/zip.h"
 #include "hdf5_reader/protocol.h"
@@ -68,9 +69,12 @@ ChildResult run_reader(const Blob& content) {
   // The reader limits its own processor time. This allows for a busy machine.
   const std::chrono::seconds patience(120 + (content.size() / kMegabyte));
   // Only compressed arrays are written out, and weights hardly compress unless they are pruned.
-  const size_t capacity = (256 * kMegabyte) + (32 * content.size());
+  const size_t capacity =
+      std::min<size_t>((256 * kMegabyte) + (32 * content.size()), limits().decompressed + size_t{1});
   try {
-    return run_child(own_folder() + '/' + hdf5::kReaderName, content.bytes(), {patience, capacity});
+    ChildResult result = run_child(own_folder() + '/' + hdf5::kReaderName, content.bytes(), {patience, capacity});
+    count_decompressed(result.output.size());
+    return result;
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kUnsupported) throw;
     throw error.within("Keras files need the HDF5 reader, which is built with Stretto where HDF5 is installed");

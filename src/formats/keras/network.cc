@@ -4,6 +4,7 @@
 #include <array>
 #include <set>
 
+#include "base/limits.h"
 #include "base/text.h"
 #include "formats/keras/arguments.h"
 #include "formats/keras/definitions.h"
@@ -15,8 +16,6 @@ using Role = Layer::Role;
 
 // A hundred times the largest model that Keras ships.
 constexpr size_t kMaxLayers = 100'000;
-// Everything that walks a model recurses, and shared layers can nest deeper than their description does.
-constexpr int kMaxDepth = 64;
 
 constexpr std::array kActivationKeys{"activation", "recurrent_activation"};
 
@@ -181,7 +180,8 @@ class Reader {
     int depth = 0;
     for (const auto& part : layer.parts) depth = std::max(depth, depths_[part.second.get()] + 1);
     for (const auto& member : layer.members) depth = std::max(depth, depths_[member.get()] + 1);
-    if (depth > kMaxDepth) throw over_limit("the model's layers are nested more than {} deep", kMaxDepth);
+    // Everything that walks a model recurses, and shared layers can nest deeper than their description does.
+    check_nesting(depth, "the model's layers");
     depths_[&layer] = depth;
   }
 

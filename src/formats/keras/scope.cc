@@ -1,13 +1,14 @@
 #include "formats/keras/scope.h"
 
+#include "base/limits.h"
 #include "base/text.h"
 #include "formats/keras/call.h"
 
 namespace stretto::keras {
 namespace {
 
-// Nested models that each call the next twice would otherwise take for ever.
-constexpr int64_t kMaxCalls = 200'000;
+// A typical layer's share of the limit on inlining, which nested models that each call the next twice soon reach.
+constexpr int64_t kNodesPerCall = 5;
 
 // Until then, Keras 3 overrode what a functional model recorded.
 constexpr Version kRecordedTrainingHolds{3, 16};
@@ -71,7 +72,7 @@ Flows Scope::run_step(Builder& b, const Step& step, const std::map<Reference, Fl
 }
 
 Flows Scope::apply(Builder& b, const Layer& layer, const Item::List& positional, const Item& keywords) {
-  if (++calls_ > kMaxCalls) throw over_limit("the model calls its layers more than {} times", kMaxCalls);
+  check_inlining(++calls_ * kNodesPerCall);
   if (is_training_ && drops_at_random(layer)) throw unsupported("it is called with training=True, so it is random");
   const Call call(b, *this, layer, positional, keywords);
   Results results = layer.definition->convert(b, call);

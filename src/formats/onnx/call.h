@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "base/error.h"
+#include "formats/choices.h"
 #include "formats/onnx/item.h"
 #include "formats/onnx/proto.h"
 #include "ir/builder.h"
@@ -74,12 +75,8 @@ class Call {
 
   /// What the attribute's text stands for. The first option is the default.
   template <typename T>
-  T choice(std::string_view name, std::initializer_list<std::pair<std::string_view, T>> options) const {
-    const std::string given = text(name, options.begin()->first);
-    for (const auto& [spelling, meaning] : options) {
-      if (spelling == given) return meaning;
-    }
-    throw unknown_choice(name);
+  T choice(std::string_view name, Choices<T> choices) const {
+    return meaning_of(text(name, choices.begin()->first), choices, [&] { return unknown_choice(name); });
   }
 
  private:

@@ -4,6 +4,7 @@
 #include <array>
 #include <unordered_map>
 
+#include "formats/operator_lists.h"
 #include "ir/composites/custom.h"
 
 namespace stretto::onnx {
@@ -32,13 +33,19 @@ std::variant<Tensor, std::string> custom_value(const AttributeProto& attribute) 
   return Tensor::of(DType::kI64, shape(attribute.integers), attribute.integers);
 }
 
+const std::unordered_map<std::string_view, Converter>& table() {
+  static const auto kTable = index_converters();
+  return kTable;
+}
+
 }  // namespace
 
 Converter find_converter(std::string_view kind) {
-  static const std::unordered_map<std::string_view, Converter> kConverters = index_converters();
-  const auto found = kConverters.find(kind);
-  return found != kConverters.end() ? found->second : nullptr;
+  const auto found = table().find(kind);
+  return found != table().end() ? found->second : nullptr;
 }
+
+OperatorNames operator_names() { return names_in(table()); }
 
 int64_t oldest_opset(std::string_view kind) {
   // Opset 7 brought NumPy's broadcasting, and took away the flags for training.

@@ -3,16 +3,12 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/limits.h"
 #include "base/text.h"
 #include "formats/onnx/operators.h"
 
 namespace stretto::onnx {
 namespace {
-
-// Functions that call each other can describe an endless or enormous graph in a few bytes. The largest real models
-// nest a dozen deep and have some tens of thousands of nodes.
-constexpr int kMaxDepth = 64;
-constexpr int64_t kMaxNodes = 1'000'000;
 
 /// Many exporters leave nodes without names, but every node's output has one.
 Origin origin_of(const NodeProto& node) {
@@ -43,7 +39,7 @@ Scope::Scope(const Call& call, const FunctionProto& function)
       depth_(call.scope().depth_ + 1) {}
 
 Items Scope::run(const Items& inputs) {
-  if (depth_ > kMaxDepth) throw over_limit("functions and subgraphs nest more than {} deep", kMaxDepth);
+  check_nesting(depth_, "functions and subgraphs");
   if (inputs.size() > graph_.inputs.size()) {
     throw invalid("the graph takes {}, but is given {}", plural(std::ssize(graph_.inputs), "input"), inputs.size());
   }
@@ -106,7 +102,7 @@ Items Scope::convert(const NodeProto& node) {
 void Scope::import_node(const NodeProto& node) {
   const Origin origin = origin_of(node);
   try {
-    if (++import_.nodes_imported > kMaxNodes) throw over_limit("the model unfolds to more than {} nodes", kMaxNodes);
+    check_inlining(++import_.nodes_imported);
     builder_.set_origin(origin);
     const Items outputs = convert(node);
     for (size_t i = 0; i < node.outputs.size(); ++i) {

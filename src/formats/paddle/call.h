@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "base/error.h"
+#include "formats/choices.h"
 #include "formats/paddle/item.h"
 #include "formats/paddle/program.h"
 #include "ir/builder.h"
@@ -69,12 +70,8 @@ class Call {
 
   /// What the attribute's text stands for. The first option is the default.
   template <typename T>
-  T choice(Key key, std::initializer_list<std::pair<std::string_view, T>> options) const {
-    const std::string given = text(key, options.begin()->first);
-    for (const auto& [spelling, meaning] : options) {
-      if (spelling == given) return meaning;
-    }
-    throw unknown_choice(key);
+  T choice(Key key, Choices<T> choices) const {
+    return meaning_of(text(key, choices.begin()->first), choices, [&] { return unknown_choice(key); });
   }
 
   // ---- Results, by their slot's name in the table ----

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/limits.h"
 
 namespace stretto::paddle {
 namespace {
@@ -84,7 +85,7 @@ class Nester {
   explicit Nester(std::vector<Block> blocks) : blocks_(std::move(blocks)), is_taken_(blocks_.size()) {}
 
   Block take(int64_t index, int depth) {
-    if (depth > kMaxBlockDepth) throw over_limit("the program's blocks nest more than {} deep", kMaxBlockDepth);
+    check_nesting(depth, "the program's blocks");
     if (index < 0 || index >= std::ssize(blocks_) || is_taken_[index]) {
       throw invalid("the file is damaged: block {} is missing, or is run from two places", index);
     }

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "base/text.h"
+#include "formats/operator_lists.h"
 #include "formats/paddle/scope.h"
 #include "ir/composites/custom.h"
 
@@ -41,16 +42,23 @@ std::vector<CustomAttribute> custom_attributes(const Call& c) {
   return attributes;
 }
 
+const Index& table(Generation generation) {
+  static const Index kLegacy = index_by(&Operator::legacy);
+  static const Index kPir = index_by(&Operator::pir);
+  return generation == Generation::kLegacy ? kLegacy : kPir;
+}
+
 }  // namespace
 
 const Operator* find_operator(Generation generation, std::string_view kind) {
-  static const Index kLegacy = index_by(&Operator::legacy);
-  static const Index kPir = index_by(&Operator::pir);
   if (generation == Generation::kPir && kind.ends_with('_')) kind.remove_suffix(1);
-  const Index& index = generation == Generation::kLegacy ? kLegacy : kPir;
-  const auto found = index.find(kind);
-  return found != index.end() ? found->second : nullptr;
+  const auto found = table(generation).find(kind);
+  return found != table(generation).end() ? found->second : nullptr;
 }
+
+OperatorNames legacy_operator_names() { return names_in(table(Generation::kLegacy)); }
+
+OperatorNames pir_operator_names() { return names_in(table(Generation::kPir)); }
 
 std::vector<std::string_view> words_of(std::string_view list) {
   std::vector<std::string_view> words;

@@ -9,6 +9,7 @@
 #include <unordered_map>
 
 #include "base/error.h"
+#include "base/limits.h"
 #include "base/text.h"
 
 namespace stretto::paddle {
@@ -134,7 +135,7 @@ class Parser {
   }
 
   Block read_region(const Json& region, int depth) {
-    if (depth > kMaxBlockDepth) throw over_limit("the program's blocks nest more than {} deep", kMaxBlockDepth);
+    check_nesting(depth, "the program's blocks");
     Block block;
     if (listed(region, "blocks").empty()) return block;
     const Json& source = region.at("blocks").at(0);

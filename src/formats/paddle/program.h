@@ -76,9 +76,6 @@ struct Program {
   const Declaration& declaration(std::string_view name) const;
 };
 
-/// Paddle's own programs nest a few deep. The limit keeps a damaged one from exhausting the stack.
-inline constexpr int kMaxBlockDepth = 32;
-
 /// The element type that a legacy file's code, or a PIR file's name, stands for.
 std::optional<DType> find_dtype(int64_t code);
 std::optional<DType> find_dtype(std::string_view name);

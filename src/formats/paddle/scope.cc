@@ -2,16 +2,13 @@
 
 #include <algorithm>
 
+#include "base/limits.h"
 #include "base/text.h"
 #include "formats/paddle/lod.h"
 #include "formats/paddle/operators.h"
 
 namespace stretto::paddle {
 namespace {
-
-// A block is imported several times over for each loop around it. The largest real models have some tens of thousands
-// of operations.
-constexpr int64_t kMaxOperations = 1'000'000;
 
 bool is_read(const Slot& slot) { return !std::ranges::all_of(slot.variables, &std::string::empty); }
 
@@ -94,9 +91,7 @@ void Scope::run(const Block& block) {
 }
 
 void Scope::import_operation(const Operation& operation) {
-  if (++import_.operations_imported > kMaxOperations) {
-    throw over_limit("the program unfolds to more than {} operations", kMaxOperations);
-  }
+  check_inlining(++import_.operations_imported);
   const Items results = convert(operation);
   for (size_t i = 0; i < operation.outputs.size(); ++i) {
     const Slot& slot = operation.outputs[i];

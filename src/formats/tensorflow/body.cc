@@ -6,15 +6,13 @@
 #include <unordered_set>
 
 #include "base/error.h"
+#include "base/limits.h"
 
 namespace stretto::tensorflow {
 namespace {
 
-// The largest real models have some hundred thousand operations, and nest a dozen deep.
-constexpr size_t kMaxOperations = 2'000'000;
-constexpr int kMaxDepth = 64;
 // Each level of calls puts a few identities around a value.
-constexpr int kMaxIdentities = 8 * kMaxDepth;
+constexpr int kMaxIdentities = 512;
 constexpr int64_t kMaxListLength = 64;
 
 class Extractor {
@@ -148,12 +146,10 @@ size_t Body::argument_of(Edge edge) const {
 
 void Budget::spend(size_t operations) {
   spent_ += operations;
-  if (spent_ > kMaxOperations) throw over_limit("the model unfolds to more than {} nodes", kMaxOperations);
+  check_inlining(static_cast<int64_t>(spent_));
 }
 
-void Budget::check_depth(int depth) {
-  if (depth > kMaxDepth) throw over_limit("functions, branches and loops nest more than {} deep", kMaxDepth);
-}
+void Budget::check_depth(int depth) { check_nesting(depth, "functions, branches and loops"); }
 
 bool is_identity(const Operation& operation) {
   constexpr auto kKinds =

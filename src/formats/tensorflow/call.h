@@ -4,6 +4,7 @@
 #include <initializer_list>
 
 #include "base/error.h"
+#include "formats/choices.h"
 #include "formats/tensorflow/body.h"
 #include "formats/tensorflow/item.h"
 
@@ -59,12 +60,8 @@ class Call {
 
   /// What the attribute's text stands for. The first option is the default.
   template <typename T>
-  T choice(std::string_view name, std::initializer_list<std::pair<std::string_view, T>> options) const {
-    const std::string given = text(name, options.begin()->first);
-    for (const auto& [spelling, meaning] : options) {
-      if (spelling == given) return meaning;
-    }
-    throw unknown_choice(name);
+  T choice(std::string_view name, Choices<T> choices) const {
+    return meaning_of(text(name, choices.begin()->first), choices, [&] { return unknown_choice(name); });
   }
 
   // ---- The attribute data_format ----

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "formats/checksums.h"
 #include "ir/evaluate.h"
 
 namespace stretto::tensorflow {
@@ -163,7 +164,9 @@ Blob Checkpoint::bytes_of(const Entry& entry) {
 Tensor Checkpoint::read_stored(const Entry& entry) {
   const DType dtype = to_dtype(entry.type_code);
   const Blob bytes = bytes_of(entry);
-  if (masked_checksum(bytes.bytes()) != entry.checksum) throw invalid("the checkpoint is damaged: a checksum is wrong");
+  if (kChecksumsMatter && masked_checksum(bytes.bytes()) != entry.checksum) {
+    throw invalid("the checkpoint is damaged: a checksum is wrong");
+  }
   return tensor_from_bytes(dtype, entry.shape, bytes);
 }
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "formats/operator_lists.h"
 #include "ir/composites/custom.h"
 
 namespace stretto::tensorflow {
@@ -62,22 +63,34 @@ std::variant<Tensor, std::string> custom_value(const Attribute& attribute) {
   throw unsupported("the attributes of a custom operator must be numbers, a string, a shape or a tensor");
 }
 
-}  // namespace
-
-Converter find_tensor_converter(std::string_view kind) {
-  static const Converters converters =
+const Converters& tensor_table() {
+  static const Converters kTable =
       index_converters({convolution_operators(), detection_operators(), elementwise_operators(), indexing_operators(),
                         matrix_operators(), normalization_operators(), pooling_operators(), quantization_operators(),
                         recurrent_operators(), reduction_operators(), resampling_operators(), segment_operators(),
                         shape_operators(), slicing_operators()});
-  return look_up(converters, kind);
+  return kTable;
 }
 
-Converter find_converter(std::string_view kind) {
-  static const Converters converters =
+const Converters& other_table() {
+  static const Converters kTable =
       index_converters({control_flow_operators(), list_operators(), signal_operators(), storage_operators()});
+  return kTable;
+}
+
+}  // namespace
+
+Converter find_tensor_converter(std::string_view kind) { return look_up(tensor_table(), kind); }
+
+Converter find_converter(std::string_view kind) {
   const Converter converter = find_tensor_converter(kind);
-  return converter != nullptr ? converter : look_up(converters, kind);
+  return converter != nullptr ? converter : look_up(other_table(), kind);
+}
+
+OperatorNames operator_names() {
+  OperatorNames names = names_in(tensor_table());
+  names.merge(names_in(other_table()));
+  return names;
 }
 
 std::string check_operators(const Body& body, const CustomFactories& custom) {

@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "base/error.h"
+#include "formats/checksums.h"
 
 namespace stretto::tensorflow {
 namespace {
@@ -74,7 +75,9 @@ Blob read_block(const Blob& content, Cursor& handle) {
     throw damaged("a block lies past its end");
   }
   const std::span<const std::byte> block = content.bytes().subspan(offset);
-  if (masked_checksum(block.first(size + 1)) != load<uint32_t>(&block[size + 1])) throw damaged("a checksum is wrong");
+  if (kChecksumsMatter && masked_checksum(block.first(size + 1)) != load<uint32_t>(&block[size + 1])) {
+    throw damaged("a checksum is wrong");
+  }
   if (block[size] != std::byte{0}) throw unsupported("the file is compressed");
   const uint64_t restarts = size >= sizeof(uint32_t) ? load<uint32_t>(&block[size - sizeof(uint32_t)]) : size;
   if ((restarts + 1) * sizeof(uint32_t) > size) throw damaged("a block is too short");

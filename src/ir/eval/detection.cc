@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "base/error.h"
+#include "base/interrupt.h"
 #include "ir/detection_geometry.h"
 #include "ir/eval/loops.h"
 #include "ir/eval/operators.h"
@@ -77,6 +78,7 @@ Candidates suppress_greedily(const Candidates& ranked, const op::Suppression& ru
   Candidates kept;
   float threshold = rule.threshold;
   for (const Candidate& next : ranked) {
+    check_interrupt();
     if (!std::ranges::all_of(kept, [&](const Candidate& c) { return overlap(next, c, rule) <= threshold; })) continue;
     kept.push_back(next);
     if (rule.eta < 1 && threshold > 0.5F) threshold *= rule.eta;
@@ -88,6 +90,7 @@ Candidates suppress_by_matrix(const Candidates& ranked, const op::Suppression& r
   Candidates kept;
   Floats most(ranked.size(), 0);
   for (size_t i = 0; i < ranked.size(); ++i) {
+    check_interrupt();
     float decay = 1;
     for (size_t j = 0; j < i; ++j) {
       const float ratio = overlap(ranked[i], ranked[j], rule);

@@ -6,15 +6,20 @@
 #include <numeric>
 #include <utility>
 
+#include "base/interrupt.h"
 #include "base/tensor.h"
 
 namespace stretto::eval {
+
+/// Loops nest, so those that are too short for a check must have a small product.
+inline constexpr int64_t kPositionsPerCheck = 64;
 
 /// Calls `visit(position)` for every position in `shape`, in row-major order.
 template <typename Visit>
 void for_each_position(IntSpan shape, const Visit& visit) {
   Ints position(shape.size(), 0);
   for (int64_t left = product(shape); left > 0; --left) {
+    if (left % kPositionsPerCheck == 0) check_interrupt();
     visit(std::as_const(position));
     for (size_t axis = shape.size(); axis-- > 0 && ++position[axis] == shape[axis];) position[axis] = 0;
   }

@@ -1,6 +1,7 @@
 // Matrix products and determinants.
 #include <algorithm>
 
+#include "base/interrupt.h"
 #include "ir/eval/loops.h"
 #include "ir/eval/operators.h"
 #include "ir/scalar_math.h"
@@ -12,6 +13,7 @@ namespace {
 double determinant(std::span<double> a, int64_t n) {
   double result = 1;
   for (int64_t column = 0; column < n; ++column) {
+    check_interrupt();
     int64_t pivot = column;
     for (int64_t row = column + 1; row < n; ++row) {
       if (std::abs(a[(row * n) + column]) > std::abs(a[(pivot * n) + column])) pivot = row;

@@ -1,6 +1,7 @@
 // Non-maximum suppression, hard and soft.
 #include <algorithm>
 
+#include "base/interrupt.h"
 #include "ir/box.h"
 #include "ir/eval/loops.h"
 #include "ir/eval/operators.h"
@@ -21,6 +22,7 @@ std::vector<Candidate> select(std::vector<Candidate> left, int64_t limit, Tensor
   const std::vector<float> sigma = optional_values<float>(in, 4);
   std::vector<Candidate> kept;
   while (std::ssize(kept) < limit) {
+    check_interrupt();
     std::erase_if(left, [&](const Candidate& c) {
       return std::isnan(c.score) || (!least_score.empty() && !(c.score > least_score[0]));
     });

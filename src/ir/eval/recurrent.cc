@@ -1,6 +1,7 @@
 // Recurrent layers: RNN, GRU and LSTM.
 #include <algorithm>
 
+#include "base/interrupt.h"
 #include "ir/eval/loops.h"
 #include "ir/eval/operators.h"
 #include "ir/scalar_math.h"
@@ -110,6 +111,7 @@ void run(const op::Recurrent& op, Tensors in, Tensors out) {
       const Row state = Row(h).subspan(((d * batch) + b) * hidden, hidden);
       const Row memory = Row(c).subspan(((d * batch) + b) * hidden, hidden);
       for (int64_t i = 0; i < length; ++i) {
+        check_interrupt();
         const int64_t at = ((reverse ? length - 1 - i : i) * batch) + b;
         cell.step(Row(x).subspan(at * inputs, inputs), state, memory);
         std::ranges::copy(state, y.begin() + (((at * directions) + d) * hidden));

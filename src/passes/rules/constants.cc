@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "base/limits.h"
 #include "ir/evaluate.h"
 #include "passes/coded.h"
 #include "passes/rules/families.h"
@@ -12,8 +13,6 @@ namespace {
 
 // A result may outgrow its operands up to this many elements. Past that it is better left to the plan.
 constexpr double kMaxGrownElements = 1 << 16;
-// Where each result element reads many operand elements, the product of the two counts bounds the time taken.
-constexpr double kMaxElementPairs = 0x1p32;
 
 double count_elements(const Values& values) {
   double total = 0;
@@ -40,8 +39,9 @@ bool is_worth_folding(const Node& node) {
   if (!symbols.empty()) return false;
   const double operands = count_elements(node.inputs());
   const double results = count_elements(node.outputs());
-  return results <= std::max(operands, kMaxGrownElements) &&
-         (takes_linear_time(node) || operands * results <= kMaxElementPairs);
+  // Where each result element reads many operand elements, the product of the two counts bounds the time taken.
+  const double steps = takes_linear_time(node) ? results : operands * results;
+  return results <= std::max(operands, kMaxGrownElements) && steps <= static_cast<double>(limits().folding);
 }
 
 /// All the weights of a 16-bit model come this way, so the conversion is a table.

@@ -6,6 +6,7 @@
 #include "backends/cpu/int8/layers.h"
 #include "backends/cpu/product_rows.h"
 #include "backends/cpu/simd/byte_winograd_tiles.h"
+#include "backends/cpu/winograd.h"
 
 namespace stretto::cpu {
 namespace {
@@ -51,9 +52,6 @@ void pack_transformed(const DotKernels& dots, const ByteWeights& weights, int16_
                   }
                 });
 }
-
-/// In elements of this size. An odd number of cache lines between the points spreads them over the sets of the cache.
-int64_t odd_lines(int64_t count, int64_t size) { return (ceil_div(count * size, kAlignment) | 1) * kAlignment / size; }
 
 class ByteWinograd {
  public:

@@ -3,6 +3,7 @@
 
 #include "backends/gpu/kernels/formulas.h"
 #include "backends/gpu/kernels/kernels.h"
+#include "ir/scalar_math.h"
 
 namespace stretto::gpu {
 namespace {
@@ -77,7 +78,7 @@ Kernel make_kernel(const Node& node, const Formula& formula, const Target& targe
     }
     for (const op::Unary& unary : attributes) words.attributes(unary);
     std::function<Error(const Fault&)> explain;
-    if (checks) explain = [](const Fault&) { return bad_input("an integer is divided by 0"); };
+    if (checks) explain = [](const Fault&) { return scalar::division_error(); };
     return call_of("elementwise", routine.over(product(shape), std::move(words)), site.inputs.size(), explain);
   }};
 }

@@ -1,5 +1,6 @@
 // The three gathers, as one kernel: each element of the result reads a few indices, and then x where they point.
 #include "backends/gpu/kernels/kernels.h"
+#include "ir/scalar_math.h"
 
 namespace stretto::gpu {
 namespace {
@@ -59,7 +60,7 @@ Kernel gather_kernel(const Node& node, const Target& target, bool keeps_rows, Pa
     words.ints({product(shape), pattern.count}).walk(rank, shape, pattern.in_x).walk(rank, shape, pattern.in_indices);
     words.ints(sizes).ints(indexed(strides));
     return call_of("gather", routine.over(product(shape), std::move(words)), 2, [sizes](const Fault& fault) {
-      return bad_input("index {} is out of range for an axis of size {}", fault.value, sizes.at(fault.raised - 1));
+      return scalar::index_error(fault.value, sizes.at(fault.raised - 1));
     });
   }};
 }

@@ -6,6 +6,7 @@
 #include "backends/gpu/kernels/kernels.h"
 #include "backends/gpu/kernels/teams.h"
 #include "backends/gpu/kernels/tiles.h"
+#include "ir/scalar_math.h"
 
 namespace stretto::gpu {
 namespace {
@@ -175,9 +176,7 @@ MaybeKernel lower(const op::Recurrent& op, const Node& node, const Target& targe
     const MatMulProblem problem{DType::kF32, 1, x[0] * x[1], w[0] * w[1], x[2], 0, 0, true};
     const Steps steps(op, routine, choose(problem, tiled.plan(problem)), site);
     return Call{"recurrent", [steps](const Frame& frame) { steps.run(frame); }, steps.scratch_bytes(),
-                [count = x[0]](const Fault& fault) {
-                  return bad_input("a sequence length of {} is not between 0 and {}", fault.value, count);
-                }};
+                [count = x[0]](const Fault& fault) { return scalar::length_error(fault.value, count); }};
   }};
 }
 

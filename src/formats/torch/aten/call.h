@@ -4,6 +4,7 @@
 #include <initializer_list>
 
 #include "base/error.h"
+#include "formats/choices.h"
 #include "formats/torch/aten/signature.h"
 
 namespace stretto::torch {
@@ -62,11 +63,8 @@ class Call {
   const std::string& text(Key key) const;
 
   template <typename T>
-  T choice(Key key, std::initializer_list<std::pair<std::string_view, T>> choices) const {
-    for (const auto& [word, meaning] : choices) {
-      if (word == text(key)) return meaning;
-    }
-    throw unknown_choice(key);
+  T choice(Key key, Choices<T> choices) const {
+    return meaning_of(text(key), choices, [&] { return unknown_choice(key); });
   }
 
   /// Calls another operator of the table.

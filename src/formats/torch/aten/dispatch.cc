@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/text.h"
+#include "formats/operator_lists.h"
 #include "formats/torch/aten/custom.h"
 #include "formats/torch/aten/layouts.h"
 #include "formats/torch/aten/operators.h"
@@ -50,10 +51,14 @@ Table make_table() {
   return table;
 }
 
-const Table::value_type* find_entry(std::string_view name) {
+const Table& whole_table() {
   static const Table kTable = make_table();
-  const auto found = kTable.find(name);
-  return found != kTable.end() ? &*found : nullptr;
+  return kTable;
+}
+
+const Table::value_type* find_entry(std::string_view name) {
+  const auto found = whole_table().find(name);
+  return found != whole_table().end() ? &*found : nullptr;
 }
 
 std::string_view without_overload(std::string_view name) { return name.substr(0, name.find('.')); }
@@ -232,5 +237,7 @@ void require_operators(const std::set<std::string>& names, const CustomFactories
   throw unsupported(R"(the model uses {}: {}; in Python, fallback="torch" runs such operators in PyTorch)",
                     plural(std::ssize(missing), "unsupported operator"), list);
 }
+
+OperatorNames operator_names() { return names_in(whole_table()); }
 
 }  // namespace stretto::torch

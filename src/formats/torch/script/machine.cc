@@ -3,29 +3,36 @@
 #include <bit>
 
 #include "base/error.h"
+#include "base/interrupt.h"
+#include "base/limits.h"
 #include "base/overloaded.h"
 #include "formats/torch/script/builtins.h"
 
 namespace stretto::torch::script {
 namespace {
 
-// A scripted detector, among the longest of real programs, takes a hundredth of these.
-constexpr size_t kMaxSteps = size_t{1} << 23;
+// A scripted detector, among the longest of real programs, then takes a hundredth of the default limit on inlining.
+constexpr size_t kStepsPerNode = 8;
 // A node costs the passes far more than a step costs the interpreter.
 constexpr size_t kStepsPerOperator = 32;
-// Each level takes about a kilobyte of stack.
-constexpr int kMaxDepth = 400;
+// A call of a submodule passes through about this many statements and expressions.
+constexpr int64_t kDescentsPerLevel = 6;
 
 }  // namespace
 
 Machine::Descent::Descent(Machine& machine) : machine_(machine) {
   machine.spend(1);
-  if (machine.depth_ >= kMaxDepth) throw over_limit("the model's code or data is nested more than {} deep", kMaxDepth);
+  check_nesting(machine.depth_ / kDescentsPerLevel, "the model's calls or containers");
   ++machine.depth_;
 }
 
 void Machine::spend(size_t steps) {
-  if (steps > kMaxSteps - steps_) throw over_limit("the model's code does not end within {} steps", kMaxSteps);
+  check_interrupt();
+  const size_t most = limits().inlining * kStepsPerNode;
+  if (steps > most - std::min(steps_, most)) {
+    throw over_limit(R"(the model's code does not end within {} steps, at {} for each node of the limit "inlining")",
+                     most, kStepsPerNode);
+  }
   steps_ += steps;
 }
 
