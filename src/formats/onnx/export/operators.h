@@ -55,7 +55,7 @@ void translate(Translator& t, const Node& node, const op::Pool& op);
 void translate(Translator& t, const Node& node, const op::Recurrent& op);
 
 // resampling.cc
-void translate(Translator& t, const Node& node, const op::Resize& op);
+void translate(Translator& t, const Node& node, const op::Resize& given);
 void translate(Translator& t, const Node& node, const op::GridSample& op);
 void translate(Translator& t, const Node& node, const op::RoiAlign& op);
 

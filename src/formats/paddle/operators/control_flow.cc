@@ -207,7 +207,7 @@ Items as_unknowns(Builder& b, const Capture& capture, Items items) {
 /// tensor of any type and rank in the first iteration. It then starts as such a tensor, which broadcasts as the number
 /// would.
 std::optional<Form> carried_form(Builder& b, Item& initial, const std::optional<Form>& later) {
-  const std::optional<Form> first = form_of(initial);
+  std::optional<Form> first = form_of(initial);
   if (!first || !later) return first ? first : later;
   if (first->is_array || later->is_array || product(first->type.shape) != 1) return first;
   const bool keeps_rank = later->type.rank() == first->type.rank() || product(later->type.shape) == 1;

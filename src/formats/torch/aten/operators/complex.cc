@@ -149,6 +149,11 @@ Result by_parts(Builder& b, const Call& c) {
   return paired(b, c, results[0], results[1]);
 }
 
+Result pad_with_zeros(Builder& b, const Call& c) {
+  if (c.real("value") != 0) throw unsupported("a complex tensor is padded only with zeros");
+  return by_parts(b, c);
+}
+
 Result keep_type(Builder& /*b*/, const Call& c) {
   const Item own = c.apply("prim::dtype", {c.item(0)});
   if (c.has("dtype") && c.size("dtype") != *own.as<Dim>()) throw unsupported("a complex tensor cannot change its type");
@@ -176,6 +181,7 @@ constexpr auto kOperators = std::to_array<Operator>({
      "index_select|flip|roll|split|split_with_sizes|chunk|unbind|alias|detach|clone|contiguous|neg|sum|mean("
      "Complex self, ...)",
      by_parts},
+    {"constant_pad_nd(Complex self, int[] pad, Scalar value=0)", pad_with_zeros},
     {"cat|stack(Complex[] tensors, int dim=0)", by_parts},
     {"to(Complex self, Device device, int? dtype=None, bool non_blocking=False, bool copy=False, "
      "int? memory_format=None)",
