@@ -2,6 +2,7 @@
 
 import json
 import math
+import numbers
 import os
 import tempfile
 import warnings
@@ -49,9 +50,9 @@ def _dtype_for_numbers(port: Port) -> np.dtype[Any] | None:
 
 
 def _milliseconds(timeout: object) -> int:
-    if not isinstance(timeout, int | float) or not timeout > 0:
+    if not isinstance(timeout, numbers.Real) or not float(timeout) > 0:
         raise InvalidArgumentError(f"timeout must be a positive number of seconds, not {timeout!r}")
-    return math.ceil(min(1000 * timeout, 2**62))
+    return math.ceil(min(1000 * float(timeout), 2**62))
 
 
 class Engine:

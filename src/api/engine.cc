@@ -208,8 +208,24 @@ std::vector<const std::string*> Engine::warnings() const {
   return addresses_of(warnings_);
 }
 
+std::unique_lock<std::timed_mutex> Engine::lock_interruptibly() const {
+  std::unique_lock lock(mutex_, std::try_to_lock);
+  while (!lock && !lock.try_lock_for(std::chrono::milliseconds(10))) check_interrupt();
+  return lock;
+}
+
+void Engine::drop_caches() {
+  contexts_.release_idle();
+  if (general_) general_->program.forget_plans();
+  const std::unique_lock lock = lock_interruptibly();
+  for (const auto& special : special_) collect_warnings(*special);
+  if (special_.empty()) return;
+  special_.erase(special_.begin(), special_.end() - 1);
+  special_.back()->program.forget_plans();
+}
+
 std::shared_ptr<const Variant> Engine::special_variant(std::span<const Tensor* const> arguments, CallersStream stream) {
-  const std::lock_guard lock(mutex_);
+  const std::unique_lock lock = lock_interruptibly();
   const auto accepts = [&](const auto& special) { return special->accept(arguments, stream).has_value(); };
   if (const auto found = std::ranges::find_if(special_, accepts); found != special_.end()) {
     std::rotate(found, found + 1, special_.end());
@@ -235,6 +251,18 @@ std::shared_ptr<const Variant> Engine::run(std::span<const Tensor* const> argume
   const LimitScope scope(allowance_);
   const Deadline deadline(options.timeout_ms.value_or(options_.limits.run_ms),
                           options.timeout_ms ? "the run's timeout" : R"(the limit "run_ms")", options.ticket);
+  const int64_t refusals = allowance_->refusals();
+  try {
+    return run_once(arguments, results, options);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kLimit || allowance_->refusals() == refusals) throw;
+  }
+  drop_caches();
+  return run_once(arguments, results, options);
+}
+
+std::shared_ptr<const Variant> Engine::run_once(std::span<const Tensor* const> arguments, std::span<Tensor> results,
+                                                const RunOptions& options) {
   try {
     std::optional<Bindings> bindings = general_ ? general_->accept(arguments, options.stream) : std::nullopt;
     std::shared_ptr<const Variant> variant = bindings ? general_ : special_variant(arguments, options.stream);

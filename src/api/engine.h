@@ -124,6 +124,12 @@ class Engine {
   void build_from_declarations();
   void plan_ahead();
   std::shared_ptr<const Variant> special_variant(std::span<const Tensor* const> arguments, CallersStream stream);
+  std::shared_ptr<const Variant> run_once(std::span<const Tensor* const> arguments, std::span<Tensor> results,
+                                          const RunOptions& options);
+  /// Frees what only makes later runs quicker: idle arenas, plans, and all special variants but the latest.
+  void drop_caches();
+  /// Another thread holds the mutex for as long as it builds a variant.
+  std::unique_lock<std::timed_mutex> lock_interruptibly() const;
   /// The mutex is held for both, once the load has ended.
   void warn(std::string warning) const;
   void collect_warnings(const Variant& variant) const;
@@ -139,7 +145,7 @@ class Engine {
   std::string reason_for_waiting_;
   ContextPool contexts_;
 
-  mutable std::mutex mutex_;
+  mutable std::timed_mutex mutex_;
   std::vector<std::shared_ptr<const Variant>> special_;  ///< The most recently used last.
   mutable std::deque<std::string> warnings_;
 

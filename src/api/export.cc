@@ -48,7 +48,7 @@ void Engine::export_onnx(const std::string& path) const {
     description.assumptions = std::move(specialization->assumptions);
     return graph;
   };
-  // Exporters give one name to sizes that may differ, and no runtime checks that they do not.
+  // Exporters give one name to sizes that may differ, and runtimes mostly let that pass.
   std::optional<Graph> graph;
   if (const std::vector<Type> separate = without_shared_names(arguments_, named); separate != named) {
     try {
@@ -57,7 +57,16 @@ void Engine::export_onnx(const std::string& path) const {
       log(LogLevel::kInfo, "the exported model will need sizes of one name to be equal: {}", error.what());
     }
   }
-  onnx::export_model(graph ? std::move(*graph) : build_for(named), description, path);
+  if (!graph) graph = build_for(named);
+  // A size may have been constant only for as long as two inputs shared theirs, and a runtime would believe it.
+  for (size_t i = 0; i < output_count(); ++i) {
+    const Shape& built = graph->outputs()[i]->shape();
+    std::optional<Shape>& declared = description.outputs[i].shape;
+    for (size_t axis = 0; declared && axis < std::min(built.size(), declared->size()); ++axis) {
+      if ((*declared)[axis].is_constant()) (*declared)[axis] = built[axis];
+    }
+  }
+  onnx::export_model(*graph, description, path);
 }
 
 }  // namespace stretto

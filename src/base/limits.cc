@@ -47,13 +47,16 @@ void Limits::set(std::string_view name, int64_t value) {
 }
 
 void Allowance::take(int64_t bytes) {
-  for (int64_t held = held_;;) {
-    if (bytes > limits_.memory - held) {
-      throw over_limit(R"(out of memory: {} bytes are needed beside the {} in use, and the limit "memory" is {})",
-                       bytes, held, limits_.memory);
-    }
-    if (held_.compare_exchange_weak(held, held + bytes)) return;
-  }
+  int64_t held = held_;
+  do {
+    if (bytes > limits_.memory - held) refuse(bytes);
+  } while (!held_.compare_exchange_weak(held, held + bytes));
+}
+
+void Allowance::refuse(int64_t bytes) {
+  ++refusals_;
+  throw over_limit(R"(out of memory: {} bytes are needed beside the {} in use, and the limit "memory" is {})", bytes,
+                   held_.load(), limits_.memory);
 }
 
 LimitScope::LimitScope(const std::shared_ptr<Allowance>& allowance)

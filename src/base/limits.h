@@ -35,10 +35,14 @@ class Allowance {
   /// Throws where there is no room.
   void take(int64_t bytes);
   void give_back(int64_t bytes) { held_ -= bytes; }
+  /// Throws the error for a lack of room, and counts it.
+  [[noreturn]] void refuse(int64_t bytes);
+  int64_t refusals() const { return refusals_; }
 
  private:
   Limits limits_;
   std::atomic<int64_t> held_{0};
+  std::atomic<int64_t> refusals_{0};
 };
 
 /// One load or run. While it lives, its thread works under the allowance, which must outlive it.

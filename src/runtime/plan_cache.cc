@@ -26,6 +26,13 @@ std::shared_ptr<const Plan> PlanCache::insert(const Ints& key, Plan plan) {
   return held;
 }
 
+void PlanCache::clear() {
+  Entries dropped;
+  const std::lock_guard lock(mutex_);
+  index_.clear();
+  dropped.swap(entries_);
+}
+
 size_t PlanCache::size() const {
   const std::lock_guard lock(mutex_);
   return entries_.size();

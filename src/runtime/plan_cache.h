@@ -20,6 +20,7 @@ class PlanCache {
   /// Returns the plan that the cache holds, which is another where a second thread was quicker.
   std::shared_ptr<const Plan> insert(const Ints& key, Plan plan);
 
+  void clear();
   size_t size() const;
 
  private:

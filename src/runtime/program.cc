@@ -20,41 +20,13 @@ void bind_inputs(const Graph& graph, std::span<const Tensor* const> inputs, Bind
   }
 }
 
-/// The caller may keep any number of results, so they count against the engine's memory only until the run ends.
-class CallersMemory {
- public:
-  CallersMemory() = default;
-  CallersMemory(const CallersMemory&) = delete;
-  CallersMemory& operator=(const CallersMemory&) = delete;
-  ~CallersMemory() {
-    if (bytes_ > 0) allowance_->give_back(bytes_);
-  }
-
-  Tensor allocate_like(const Tensor& x) {
-    if (allowance_ != nullptr) {
-      allowance_->take(x.byte_size());
-      bytes_ += x.byte_size();
-    }
-    const std::shared_ptr<Allowance> none;
-    const LimitScope uncounted(none);
-    return {x.dtype(), x.shape()};
-  }
-
- private:
-  Allowance* allowance_ = current_allowance().get();
-  int64_t bytes_ = 0;
-};
-
-/// Allocates the outputs that the caller did not supply, and checks the others. `callers` is null for those that stay
-/// inside the run.
-void prepare_outputs(const Plan& plan, const Graph& graph, Device* device, std::span<Tensor> outputs,
-                     CallersMemory* callers) {
+/// Allocates the outputs that the caller did not supply, and checks the others.
+void prepare_outputs(const Plan& plan, const Graph& graph, Device* device, std::span<Tensor> outputs) {
   for (size_t i = 0; i < outputs.size(); ++i) {
     const Tensor& result = plan.outputs[i];
-    if (!outputs[i] && result.is_on_device()) {
-      outputs[i] = allocate_on(*device, result.dtype(), result.shape());
-    } else if (!outputs[i]) {
-      outputs[i] = callers != nullptr ? callers->allocate_like(result) : Tensor(result.dtype(), result.shape());
+    if (!outputs[i]) {
+      outputs[i] = result.is_on_device() ? allocate_on(*device, result.dtype(), result.shape())
+                                         : Tensor(result.dtype(), result.shape());
     } else if (outputs[i].dtype() != result.dtype() || outputs[i].shape() != result.shape()) {
       throw bad_input("output {}: the result is {}, but the buffer given for it is {}", quote(graph.output_names()[i]),
                       describe(result), describe(outputs[i]));
@@ -63,6 +35,21 @@ void prepare_outputs(const Plan& plan, const Graph& graph, Device* device, std::
                       kDeviceAlignment);
     }
   }
+}
+
+/// The same for a whole model's. They must fit beside all that the engine holds, but are not counted afterwards, since
+/// the caller may keep any number.
+void prepare_callers_outputs(const Plan& plan, const Graph& graph, Device* device, std::span<Tensor> outputs) {
+  int64_t bytes = 0;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (!outputs[i] && !plan.outputs[i].is_on_device()) bytes = checked_add(bytes, plan.outputs[i].byte_size());
+  }
+  if (const std::shared_ptr<Allowance>& allowance = current_allowance(); allowance && !allowance->has_room_for(bytes)) {
+    allowance->refuse(bytes);
+  }
+  const std::shared_ptr<Allowance> none;
+  const LimitScope uncounted(none);
+  prepare_outputs(plan, graph, device, outputs);
 }
 
 }  // namespace
@@ -98,6 +85,13 @@ void Program::for_each_node(const std::function<void(const Node&, const Backend*
   }
   for (const StageState& state : states_) {
     for (const auto& subprogram : state.subprograms) subprogram->for_each_node(visit);
+  }
+}
+
+void Program::forget_plans() const {
+  for (const StageState& state : states_) {
+    state.plans.clear();
+    for (const auto& subprogram : state.subprograms) subprogram->forget_plans();
   }
 }
 
@@ -182,8 +176,9 @@ void Program::run_stages(std::span<const Tensor* const> inputs, std::span<Tensor
         plan_for(index, operands, sides_of(stage, outputs, execution.device_outputs), bindings, execution.context);
     std::vector<Tensor> handed_on(stage.output_registers.size());
     const std::span<Tensor> results = stage.dynamic != nullptr ? handed_on : outputs;
-    CallersMemory callers;
-    prepare_outputs(*plan, graph_, device_.get(), results, nested_ || stage.dynamic != nullptr ? nullptr : &callers);
+    execution.context.arena(plan->arena_bytes);  // First, so that a run which lacks the memory has made no outputs.
+    const bool is_callers = !nested_ && stage.dynamic == nullptr;
+    (is_callers ? prepare_callers_outputs : prepare_outputs)(*plan, graph_, device_.get(), results);
     plan->run(operands, results, execution);
     if (stage.dynamic == nullptr) return;
 

@@ -35,6 +35,8 @@ class Program {
   std::shared_ptr<const Plan> prepare(std::span<const Tensor* const> inputs) const;
   /// Whether that plan is the whole of a run.
   bool has_one_stage() const { return schedule_.stages.size() == 1; }
+  /// Empties the plan caches, those of subgraphs included.
+  void forget_plans() const;
 
   /// `outputs` has an entry for each output. An empty one receives a tensor that shares memory with nothing else. Any
   /// other is filled in place, and must have the result's type and shape. A subgraph is given the outer `bindings`.

@@ -45,9 +45,9 @@ def check_case(case: Case, path: Path, runtime: Callable[[Path], Runner]) -> Non
                 np.testing.assert_array_equal(actual, wanted, strict=True)
 
 
-def text(graph: str, **weights) -> bytes:
+def text(graph: str, opset: int = 19, **weights) -> bytes:
     model = make_model(graph, **{name: np.asarray(value) for name, value in weights.items()})
-    model.opset_import[0].version = 19
+    model.opset_import[0].version = opset
     return model.SerializeToString()
 
 
@@ -107,6 +107,17 @@ FILTERS = normal(0, 4, 4, 3, 3)
 END = np.iinfo(np.int64).max
 
 CASES = {
+    "nearest half a pixel on, at ties": Case(
+        text(
+            """(float[1, 1, h, 1] x, int64[4] sizes) => (float[] y) {
+                y = Resize <nearest_mode = "floor", coordinate_transformation_mode = "tf_half_pixel_for_nn">
+                    (x, none, none, sizes)
+            }""",
+            opset=11,
+            none=np.float32([]),
+        ),
+        [[normal(0, 1, 1, old, 1), np.int64([1, 1, new, 1])] for old, new in ((100, 30), (26, 7), (600, 20), (3, 6))],
+    ),
     "same padding": on_images('y = Conv <auto_pad = "SAME_LOWER", strides = [2, 2]> (x, k)', k=FILTERS),
     "same padding with gaps": on_images(
         'y = Conv <auto_pad = "SAME_UPPER", strides = [2, 4], dilations = [2, 1]> (x, k)', k=FILTERS

@@ -47,6 +47,12 @@ def test_the_description_is_kept():
     assert again.metadata == {"format": "onnx", "producer": producer, "opset": "20", "author": "the tests"}
 
 
+def test_a_size_is_not_declared_constant_because_two_inputs_share_a_name():
+    graph = "(float[n] a, float[n] b) => (float[m] y) { start = Shape(b) y = Slice(a, start, end) }"
+    model = exported(stretto.load(model_bytes(graph, end=np.int64([2**62]))), FILE)
+    assert not model.graph.output[0].type.tensor_type.shape.dim[0].HasField("dim_value")
+
+
 def test_outputs_may_be_inputs_constants_and_each_other():
     graph = """(float[2] x) => (float[2] x, float[2] copy, float[2] fixed, float[2] y, float[2] twin) {
         copy = Identity(x)  fixed = Identity(w)  y = Neg(x)  twin = Neg(x)

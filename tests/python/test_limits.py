@@ -28,6 +28,7 @@ FILLED = "(int64[1] size) => (float[n] y) { y = ConstantOfShape(size) }"
 ONE_LONG_KERNEL = [
     "y = Conv <pads = [1000, 1000, 1000, 1000]> (x, x)",
     "y = AveragePool <kernel_shape = [2000, 2000], pads = [1999, 1999, 1999, 1999]> (x)",
+    "y = ConvTranspose(x, x)",
 ]
 FOR_EVER = 2**62
 
@@ -79,6 +80,36 @@ def test_memory_counts_what_a_loop_collects():
     with pytest.raises(stretto.LimitError, match='"memory"'):
         engine(FOR_EVER)
     assert engine(3).tolist() == [0, 1, 2]
+
+
+def test_memory_counts_the_tables_of_a_resize():
+    graph = """(float[1, 4] x) => (float y) {
+        wide = Resize <mode = "cubic"> (x, , , sizes)
+        y = ReduceMax <keepdims = 0> (wide)
+    }"""
+    engine = stretto.load(model_bytes(graph, sizes=np.int64([1, 1 << 20])), limits={"memory": 16 << 20})
+    with pytest.raises(stretto.LimitError, match='"memory"'):
+        engine(np.ones((1, 4), np.float32))
+
+
+def test_caches_give_way_to_a_run():
+    graph = """(float[n] x) => (float[n] y) {
+        count = Size(x)
+        places = Range(zero, count, one)
+        factors = Cast <to = 1> (places)
+        y = Mul(x, factors)
+    }"""
+    engine = stretto.load(model_bytes(graph, zero=np.array(0), one=np.array(1)), limits={"memory": 1 << 20})
+    for size in range(15_000, 15_050):  # each plan keeps its own factors
+        assert_same(engine(np.ones(size, np.float32)), np.arange(size, dtype=np.float32))
+
+
+def test_verify_keeps_to_the_limits():
+    np.save("x.npy", np.ones((1, 1, 100, 100), np.float32))
+    model = save_model(
+        "(float[1, 1, h, w] x) => (float[1, 1, a, b] y) { y = Conv <pads = [300, 300, 300, 300]> (x, x) }"
+    )
+    assert '"run_ms"' in command("verify", model, "x.npy", "--limit", "run_ms=1000", status=1)
 
 
 def test_nesting():
@@ -141,7 +172,7 @@ def test_a_run_has_a_deadline_which_its_timeout_replaces():
         engine(FOR_EVER)
     with pytest.raises(stretto.LimitError, match="after 50 ms by the run's timeout"):
         engine.run({"steps": FOR_EVER}, timeout=0.05)
-    assert engine(3, timeout=float("inf")) == 3
+    assert engine(3, timeout=np.float32("inf")) == 3
 
 
 @pytest.mark.parametrize("node", ONE_LONG_KERNEL)

@@ -111,6 +111,7 @@ std::shared_ptr<Engine> reference_engine(const Engine& engine, bool rewritten) {
   EngineOptions options{.backend = {.name = "reference"},
                         .precision_given = true,
                         .threads = engine.threads(),
+                        .limits = engine.options().limits,
                         .import = engine.options().import};
   options.optimize.disabled_rules = engine.options().optimize.disabled_rules;
   if (!rewritten) options.optimize.disabled_rules = {"all"};

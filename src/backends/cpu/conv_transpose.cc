@@ -12,6 +12,8 @@
 namespace stretto::cpu {
 namespace {
 
+// A sum of this many takes far longer than a check for an interrupt.
+constexpr int64_t kTapsWorthACheck = 256;
 // With fewer outputs in a group, a product for each tap would leave most of a vector idle, so all taps share one.
 constexpr int64_t kFewOutputs = 4;
 // The floats of the result that a task finishes at a time, which stay in the cache for the activation.
@@ -144,6 +146,7 @@ class Collector {
           if (change > cell) until = std::min(until, change);
         }
       }
+      if (next - room >= kTapsWorthACheck) check_interrupt();
       for (int64_t part = 0; part < from_.parts; ++part) {
         const int64_t at = offset_of(chunk.line, cell, phase) + (part * width);
         const auto moved = [](const float* x, int64_t by) { return x != nullptr ? x + by : nullptr; };

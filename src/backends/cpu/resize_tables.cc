@@ -11,6 +11,8 @@ namespace {
 
 using sampling::ResizeAxis;
 
+constexpr int64_t kPixelsPerCheck = 256;
+
 enum Input { kImage, kScales, kRegion };
 
 int64_t taps_for(const op::Resize& op, double widening) {
@@ -42,6 +44,7 @@ int64_t fill(const op::Resize& op, const ResizeAxis& axis, int32_t* rows, float*
   if (axis.is_kept()) return 0;
   const TapTable table{rows, weights, taps_for(op, axis.widening()), axis.new_size()};
   for (int64_t i = 0; i < axis.new_size(); ++i) {
+    if (i % kPixelsPerCheck == kPixelsPerCheck - 1) check_interrupt();
     op.interpolation == op::Interpolation::kNearest ? table.set(0, i, axis.nearest(i), 1)
                                                     : fill_filter(op, axis, table, i);
   }
@@ -81,10 +84,10 @@ ResizeTables::ResizeTables(const Site& site, Scratch& scratch)
     return;
   }
   storage_ = std::make_shared<Storage>(
-      Storage{Ints(shape_.size()), std::vector<int32_t>(entries), std::vector<float>(entries)});
+      Storage{Ints(shape_.size()), Tensor::zeros(DType::kI32, {entries}), Tensor::zeros(DType::kF32, {entries})});
   for (const int64_t axis : axes_) {
-    storage_->taps[axis] = fill(op_, {op_, shape_, axis, scales, region}, &storage_->rows[places_[axis]],
-                                &storage_->weights[places_[axis]]);
+    storage_->taps[axis] = fill(op_, {op_, shape_, axis, scales, region}, storage_->row_data() + places_[axis],
+                                storage_->weight_data() + places_[axis]);
   }
 }
 
@@ -102,7 +105,7 @@ void ResizeTables::prepare(const Frame& frame) const {
 
 TapTable ResizeTables::table(const Frame& frame, int64_t axis) const {
   const TapTable all =
-      known_ ? TapTable{storage_->rows.data(), storage_->weights.data(), storage_->taps[axis], out_shape_[axis]}
+      known_ ? TapTable{storage_->row_data(), storage_->weight_data(), storage_->taps[axis], out_shape_[axis]}
              : TapTable{rows_.in(frame), weights_.in(frame), taps_.in(frame)[axis], out_shape_[axis]};
   return all.from(places_[axis]);
 }

@@ -1,7 +1,7 @@
 // The taps of a Resize along each axis: made once where its scales are known, and on each run where they are not.
 #pragma once
 
-#include <vector>
+#include <memory>
 
 #include "backends/cpu/scratch.h"
 #include "backends/cpu/simd/blends.h"
@@ -27,8 +27,11 @@ class ResizeTables {
  private:
   struct Storage {
     Ints taps;  ///< By axis.
-    std::vector<int32_t> rows;
-    std::vector<float> weights;
+    Tensor rows;
+    Tensor weights;
+
+    int32_t* row_data() const { return reinterpret_cast<int32_t*>(rows.mutable_bytes()); }
+    float* weight_data() const { return reinterpret_cast<float*>(weights.mutable_bytes()); }
   };
 
   sampling::ResizeAxis axis_of(const Frame& frame, int64_t axis) const;

@@ -158,7 +158,9 @@ void translate(Translator& t, const Node& node, const op::Resize& given) {
   op::Resize op = given;
   // ONNX has dropped this mode, which lies half a pixel further on.
   if (op.coordinates == Coordinates::kTfHalfPixelForNearest) {
-    if (op.interpolation != Interpolation::kNearest || op.rounding != Rounding::kFloor) {
+    // Only whole scales keep clear of the ties, where the two modes would round differently.
+    if (op.interpolation != Interpolation::kNearest || op.rounding != Rounding::kFloor ||
+        !whole_scales(node.input(0)->shape(), op.sizes)) {
       return resize_by_gathering(t, node, op);
     }
     op.coordinates = Coordinates::kHalfPixel;

@@ -206,7 +206,8 @@ Item least(Machine& m, const Items& in) {
   // enumerate() is saved as a zip with a range of this length, which would overflow the formula of a minimum.
   Items lengths = elements(m, in[0]);
   std::erase_if(lengths, [](const Item& item) { return identical(item, INT64_MAX); });
-  return extreme(m, "prim::min", lengths.empty() ? in[0] : make_list(std::move(lengths)));
+  if (lengths.empty()) return extreme(m, "prim::min", in[0]);
+  return extreme(m, "prim::min", make_list(std::move(lengths)));
 }
 
 Item greatest(Machine& m, const Items& in) {
