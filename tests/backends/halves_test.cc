@@ -122,11 +122,17 @@ TEST_P(Halves, FilterBanksStayWide) {
 TEST_P(Halves, WinogradTakesWeightsOfAnySize) {
   const op::Conv conv{{{3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}}};
   for (const auto& [outputs, bound] : {std::pair{20, 1.0}, {130, 1e-4}, {130, 6e4}}) {
-    const std::vector inputs{random_.floats({1, 8, 8, 128}),
-                             rounded(random_.floats({outputs, 128, 3, 3}, bound / 2, bound))};
-    const Outcome outcome = run_on(cpus().back(), conv, inputs).value();
-    EXPECT_TRUE(outcome.kernel.starts_with("conv_winograd"));
-    EXPECT_TRUE(agrees(outcome.outputs[0], evaluate(conv, inputs)[0], kSummed));
+    // Weights of one sign would cancel in the transforms, and the tolerance is not for such sums.
+    const Ints shape{outputs, 128, 3, 3};
+    std::vector weights = random_.floats(shape, -bound / 2, bound / 2).to_vector<double>();
+    for (double& weight : weights) weight += std::copysign(bound / 2, weight);
+    const std::vector inputs{random_.floats({1, 8, 8, 128}), rounded(Tensor::of(DType::kF32, shape, weights))};
+    const Tensor expected = evaluate(conv, inputs)[0];
+    for (const BackendChoice& choice : cpus()) {
+      const Outcome outcome = run_on(choice, conv, inputs).value();
+      EXPECT_TRUE(outcome.kernel.starts_with("conv_winograd"));
+      EXPECT_TRUE(agrees(outcome.outputs[0], expected, kSummed)) << choice.instruction_set;
+    }
   }
 }
 

@@ -61,7 +61,8 @@ static void clones_and_handles_outlive_their_predictor(const char* folder) {
   PD_TensorDestroy(input);
 
   check_run(clone, folder);
-  CHECK(PD_PredictorTryShrinkMemory(clone) > 0 && PD_PredictorTryShrinkMemory(clone) == 0);
+  CHECK(PD_PredictorTryShrinkMemory(clone) > 0);
+  CHECK(PD_PredictorTryShrinkMemory(clone) == 0);
   check_run(clone, folder);
   PD_PredictorDestroy(clone);
 }

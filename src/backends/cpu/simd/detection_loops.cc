@@ -65,7 +65,7 @@ struct Quad {
 HWY_INLINE Quad load_quads(Quads from) {
   const float* at = from.first;
   if (from.step == 0) return {splat(at[0]), splat(at[1]), splat(at[2]), splat(at[3])};
-  Quad quad;
+  Quad quad{splat(0), splat(0), splat(0), splat(0)};  // On Arm, an implicit constructor lacks the target's options.
   hn::LoadInterleaved4(kFloats, at, quad.x, quad.y, quad.z, quad.w);
   return quad;
 }

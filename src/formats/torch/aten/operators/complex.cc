@@ -36,6 +36,7 @@ DType part_type(const Call& c) {
 }
 
 Parts parts_of(Builder& b, const Call& c, Key key) {
+  if (!c.has(key)) throw invalid("an operand is None");
   const DType dtype = part_type(c);
   const auto* z = c.item(key).as<Complex>();
   if (z == nullptr) return {c.operand(key, dtype), b.scalar(dtype, 0)};
