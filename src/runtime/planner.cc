@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/interrupt.h"
+#include "base/limits.h"
 #include "ir/shape_rules.h"
 #include "runtime/device_constants.h"
 #include "runtime/plan.h"
@@ -110,6 +111,9 @@ class Planner {
     }
     int64_t bytes = 0;
     for (const Tensor& output : outputs) bytes = checked_add(bytes, output.byte_size());
+    // A kernel's plan may grow with its result, so one that could never be held is refused first.
+    const std::shared_ptr<Allowance>& allowance = current_allowance();
+    if (allowance && !task.lowered->on_host && bytes > allowance->limits().memory) allowance->refuse(bytes);
     const bool priors = settled && makes_priors(task);
     settled = bytes == 0 || (settled && (task.gives_sizes || priors || bytes <= kMaxSettledBytes));
 

@@ -1,5 +1,6 @@
 """A model that would cost too much is refused or stopped, by a limit that the user can set."""
 
+import itertools
 import pickle
 import threading
 import zipfile
@@ -90,6 +91,19 @@ def test_memory_counts_the_tables_of_a_resize():
     engine = stretto.load(model_bytes(graph, sizes=np.int64([1, 1 << 20])), limits={"memory": 16 << 20})
     with pytest.raises(stretto.LimitError, match='"memory"'):
         engine(np.ones((1, 4), np.float32))
+
+
+@pytest.mark.parametrize("mode", ["reflect", "wrap"])
+def test_a_border_may_be_many_times_as_wide_as_the_data(mode):
+    model = make_model(f'(float[n] x, int64[2] pads) => (float[m] y) {{ y = Pad <mode = "{mode}"> (x, pads) }}')
+    model.opset_import[0].version = 19
+    engine = stretto.load(model.SerializeToString(), limits={"memory": 64 << 20})
+    for size in (1, 2, 3, 7):
+        x = np.arange(size, dtype=np.float32)
+        for pads in [*itertools.product((0, 1, 2, 5, 6, 13, 40), repeat=2), (3_000_001, 5_000_003)]:
+            assert_same(engine(x, pads), x[np.pad(np.arange(size), pads, mode)])
+    with pytest.raises(stretto.LimitError, match='"memory"'):
+        engine(x, [0, 1 << 40])
 
 
 def test_caches_give_way_to_a_run():

@@ -29,6 +29,8 @@ def randomise(model) -> None:
     """No weight keeps its initial value, so none can be mistaken for another."""
     rng = np.random.default_rng(0)
     for weight in model.weights:
+        if not hasattr(weight, "name") or None in weight.shape:  # tf-keras lists a lookup's tables here
+            continue
         role = weight.name.removesuffix(":0").rpartition("/")[2]
         values = 0.4 * rng.standard_normal(tuple(weight.shape))
         if role != "count":

@@ -239,21 +239,34 @@ def test_merging(keras, tmp_path):
 @in_both_versions
 def test_training_only_layers_change_nothing(keras, tmp_path):
     layers = keras.layers
-    with_factor = ["Brightness", "Contrast", "Rotation", "Zoom"]
-    if keras is keras3:
-        with_factor += ["ColorDegeneration", "Erasing", "Grayscale", "Hue", "Invert", "Saturation", "Sharpness"]
-    else:
-        with_factor += ["Height", "Width"]
+    with_factor = ["Contrast", "Rotation", "Zoom"]
+    if keras is not keras3:
+        with_factor += ["Brightness", "Height", "Width"]
     cases = [
         *(kind(0.5) for kind in (layers.Dropout, layers.SpatialDropout2D, layers.AlphaDropout)),
         *(layers.GaussianDropout(0.5), layers.GaussianNoise(0.5), layers.ActivityRegularization(0.1)),
         *(getattr(layers, f"Random{name}")(0.3) for name in with_factor),
         *(layers.RandomFlip(), layers.RandomTranslation(0.2, 0.2)),
     ]
-    if keras is keras3:
-        plain = "AugMix CutMix MixUp RandAugment RandomColorJitter RandomGaussianBlur RandomPerspective"
-        cases += [getattr(layers, name)() for name in [*plain.split(), "RandomShear", "Solarization"]]
     check_layers(keras, tmp_path, cases, abs(normal(2, 9, 8, 3)))
+
+
+def test_newer_augmentations_change_nothing(tmp_path):
+    with_factor = [
+        "Brightness",
+        "ColorDegeneration",
+        "Erasing",
+        "Grayscale",
+        "Hue",
+        "Invert",
+        "Saturation",
+        "Sharpness",
+    ]
+    plain = "AugMix CutMix MixUp RandAugment RandomColorJitter RandomGaussianBlur RandomPerspective"
+    cases = [getattr(keras3.layers, f"Random{name}")(0.3) for name in with_factor]
+    cases += [getattr(keras3.layers, name)() for name in [*plain.split(), "RandomShear", "Solarization"]]
+    # Keras itself fails to write RandomBrightness as .h5.
+    check_layers(keras3, tmp_path, cases, abs(normal(2, 9, 8, 3)), forms=["keras"])
 
 
 @in_both_versions

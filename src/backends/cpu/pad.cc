@@ -16,22 +16,29 @@ struct Slab {
 };
 
 /// Grows the filled range [begin, end) to [0, size). A border that is wider than the data takes several slabs, each of
-/// which reads what the last one wrote.
+/// which reads what the earlier ones wrote. Once a whole period is filled, each repeats all the periods so far.
 std::vector<Slab> border_slabs(op::PadMode mode, int64_t begin, int64_t end, int64_t size) {
   const int64_t kept = end - begin;
   const bool wraps = mode == op::PadMode::kWrap && kept > 1;
   const bool reflects = mode == op::PadMode::kReflect && kept > 1;
-  const int64_t most = wraps ? kept : reflects ? kept - 1 : size;
-  const int64_t step = wraps ? 1 : reflects ? -1 : 0;
+  const int64_t period = wraps ? kept : 2 * (kept - 1);
+  const auto whole_periods = [&] { return wraps || reflects ? (end - begin) / period * period : 0; };
+  const int64_t most = reflects ? kept - 1 : size;
+  const int64_t step = reflects ? -1 : 0;
   std::vector<Slab> slabs;
   while (begin > 0) {
-    const int64_t length = std::min(begin, most);
-    slabs.push_back({begin - length, length, wraps ? begin - length + kept : reflects ? begin + length : begin, step});
+    const int64_t shift = whole_periods();
+    const int64_t length = std::min(begin, shift > 0 ? shift : most);
     begin -= length;
+    slabs.push_back(shift > 0 ? Slab{begin, length, begin + shift, 1}
+                              : Slab{begin, length, begin + (reflects ? 2 * length : length), step});
   }
+  const int64_t last = end - 1;
   while (end < size) {
-    const int64_t length = std::min(size - end, most);
-    slabs.push_back({end, length, wraps ? end - kept : reflects ? end - 2 : end - 1, step});
+    const int64_t shift = whole_periods();
+    const int64_t length = std::min(size - end, shift > 0 ? shift : most);
+    slabs.push_back(shift > 0 ? Slab{end, length, end - shift, 1}
+                              : Slab{end, length, reflects ? last - 1 : last, step});
     end += length;
   }
   return slabs;

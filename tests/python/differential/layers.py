@@ -130,11 +130,13 @@ def attention(g: Graph, x: Value) -> Value | None:
     if g.chance(0.6):
         scores = g.map(g.pick("Div", "Mul"), scores, g.nearly(1.5, -2, g.weight(heads, 1, 1, low=0.5)))
     mask_shape = g.pick([batch, ONE, ONE, steps], [steps, steps], [batch, fixed(heads), steps, steps], [steps, ONE])
+    other = "LogSoftmax"
     if g.chance(0.3):
         scores = g.map("Add", scores, g.input(mask_shape))
     elif g.chance(0.4):
         scores = g.node("Where", scores.shape, g.mask(mask_shape), scores, g.number(g.nearly(-1e9, -3, -1e4)))
-    weights = g.node(g.nearly("Softmax", "LogSoftmax"), scores.shape, scores, axis=g.nearly(3, 2))
+        other = "Softmax"  # a logarithm would keep the -1e9, and later layers would overflow
+    weights = g.node(g.nearly("Softmax", other), scores.shape, scores, axis=g.nearly(3, 2))
     mixed = g.node("MatMul", values.shape, weights, values)
     return g.reshape(g.transpose(mixed, 0, 2, 1, 3), (0,), (1,), (2, 3))
 
