@@ -25,6 +25,14 @@ SUM_AND_DIFFERENCE = """
         difference = Sub(a, b)
     }"""
 
+COUNTER = """(int64 steps) => (float y) {
+    y = Loop(steps, , zero) <body = body (int64 i, bool on, float v) => (bool more, float w) {
+        more = Identity(on)
+        w = Add(v, one)
+    }>
+}"""
+COUNTER_CONSTANTS = {"zero": np.float32(0), "one": np.float32(1)}
+
 
 def make_model(graph: str, **weights: np.ndarray) -> onnx.ModelProto:
     """A model from a graph in ONNX's text form, less its name. Custom operators go in the domain "test"."""

@@ -11,17 +11,19 @@ import numpy as np
 import pytest
 
 import stretto
-from support import COMMAND, PATIENCE_SECONDS, assert_same, in_fresh_process, model_bytes, save_model
+from support import (
+    COMMAND,
+    COUNTER,
+    COUNTER_CONSTANTS,
+    PATIENCE_SECONDS,
+    assert_same,
+    in_fresh_process,
+    model_bytes,
+    save_model,
+)
 
 pytestmark = pytest.mark.usefixtures("workspace")
 
-COUNTER = """(int64 steps) => (float y) {
-    y = Loop(steps, , zero) <body = body (int64 i, bool on, float v) => (bool more, float w) {
-        more = Identity(on)
-        w = Add(v, one)
-    }>
-}"""
-CONSTANTS = {"zero": np.float32(0), "one": np.float32(1)}
 FOR_EVER = np.int64(2**62)
 
 
@@ -31,7 +33,7 @@ FOR_EVER = np.int64(2**62)
 def test_the_command_shows_progress_until_it_is_interrupted(subcommand, activity):
     np.save("steps.npy", FOR_EVER)
     ours, terminal = pty.openpty()
-    arguments = [COMMAND, subcommand, save_model(COUNTER, **CONSTANTS), "steps.npy"]
+    arguments = [COMMAND, subcommand, save_model(COUNTER, **COUNTER_CONSTANTS), "steps.npy"]
     environment = os.environ | {"TERM": "xterm", "STRETTO_LOG": ""}
     # A shell has its background jobs ignore the signal.
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -55,7 +57,7 @@ def test_the_command_shows_progress_until_it_is_interrupted(subcommand, activity
 def check_python_is_interrupted():
     signal.signal(signal.SIGINT, signal.default_int_handler)
     sys.setswitchinterval(1e6)  # so that the other thread only goes on once the work has begun
-    engine = stretto.load(model_bytes(COUNTER, **CONSTANTS))
+    engine = stretto.load(model_bytes(COUNTER, **COUNTER_CONSTANTS))
     for work in (lambda: engine(FOR_EVER), lambda: engine.profile({"steps": 0}, runs=2**31 - 1)):
         threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
         with pytest.raises(KeyboardInterrupt):

@@ -13,17 +13,10 @@ import graph_defs
 import keras_files
 import stretto
 import torchscript_archives
-from support import assert_same, command, make_model, model_bytes, save_model
+from support import COUNTER, COUNTER_CONSTANTS, assert_same, command, make_model, model_bytes, save_model
 
 pytestmark = pytest.mark.usefixtures("workspace")
 
-COUNTER = """(int64 steps) => (float y) {
-    y = Loop(steps, , zero) <body = body (int64 i, bool on, float v) => (bool more, float w) {
-        more = Identity(on)
-        w = Add(v, one)
-    }>
-}"""
-CONSTANTS = {"zero": np.float32(0), "one": np.float32(1)}
 FILLED = "(int64[1] size) => (float[n] y) { y = ConstantOfShape(size) }"
 # At a side of 2,000 each has over 10^13 steps of work in one kernel, but needs little memory.
 ONE_LONG_KERNEL = [
@@ -35,7 +28,7 @@ FOR_EVER = 2**62
 
 
 def counter(**limits: int) -> stretto.Engine:
-    return stretto.load(model_bytes(COUNTER, **CONSTANTS), limits=limits)
+    return stretto.load(model_bytes(COUNTER, **COUNTER_CONSTANTS), limits=limits)
 
 
 def calls(depth: int, each: int) -> bytes:
@@ -204,7 +197,7 @@ def test_cancel_stops_the_runs_that_have_begun_and_no_others():
         begun.release()
         return x
 
-    model = make_model(COUNTER, **CONSTANTS)
+    model = make_model(COUNTER, **COUNTER_CONSTANTS)
     model.graph.node[0].input[0] = "announced"
     model.graph.node.insert(0, onnx.helper.make_node("Announce", ["steps"], ["announced"], domain="test"))
     operator = stretto.Operator(lambda x: x, announce)

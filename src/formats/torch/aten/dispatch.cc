@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <stdexcept>
 
 #include "base/text.h"
 #include "formats/operator_lists.h"
@@ -108,8 +109,17 @@ Ints inherited_order(const Call& call, Inherits inherits, const Value* result) {
   return {};
 }
 
+/// A converter reads a list whose length the file decides with `at`.
+Result convert(const Overload& overload, const Call& call) {
+  try {
+    return overload.convert(call.memory().builder(), call);
+  } catch (const std::out_of_range&) {
+    throw invalid("an argument has too few axes or elements");
+  }
+}
+
 Item run(const Overload& overload, const Call& call) {
-  Result result = overload.convert(call.memory().builder(), call);
+  Result result = convert(overload, call);
   Items tensors;
   for (Value* x : result.values) {
     tensors.push_back(x != nullptr ? call.memory().create(x, inherited_order(call, overload.inherits, x)) : Item());

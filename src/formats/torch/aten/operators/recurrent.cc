@@ -43,6 +43,7 @@ Value* time_first(Builder& b, const Call& c, Value* x) { return c.flag("batch_fi
 
 Result pack_sequence(Builder& b, const Call& c) {
   Value* lengths = c.operand("lengths", DType::kI64);
+  if (lengths->rank() != 1) throw invalid("lengths must be a vector, not {}", to_string(lengths->shape()));
   const Values totals{b.reduce(ReduceFn::kMax, lengths, {0}), b.reduce(ReduceFn::kSum, lengths, {0})};
   const Shape sizes = b.read_sizes(b.concat(totals, 0), true);
   Value* in_use = b.less(positions(b, sizes.at(0), 0, 2), lengths);
