@@ -15,6 +15,8 @@ PADDLE3_VENV ?= $(BUILD)/paddle3-venv
 RAY_VENV ?= $(BUILD)/ray-venv
 
 VENV := $(BUILD)/venv
+SANITIZED := $(BUILD)/sanitized
+COMMA := ,
 FRAMEWORKS := $(if $(filter file,$(origin FRAMEWORKS_VENV)),$(FRAMEWORKS_VENV)/frameworks.installed)
 TENSORFLOW := $(if $(filter file,$(origin TENSORFLOW_VENV)),$(TENSORFLOW_VENV)/tensorflow.installed)
 PADDLE := $(if $(filter file,$(origin PADDLE2_VENV)),$(PADDLE2_VENV)/paddle2.installed) \
@@ -35,9 +37,9 @@ emulate = ls $(BUILD)/tests/*_test | grep -v -e /cuda_test -e /nvrtc_test | \
 .DELETE_ON_ERROR:
 # apt and Ninja each run alone; JOBS sets the parallelism inside them.
 .NOTPARALLEL:
-.PHONY: help build onednn demo configure-all build-all test test-full test-frameworks test-tensorflow test-paddle \
-        test-ray test-install test-builds test-sanitizers test-threads test-emulated test-aarch64 dist gpu-bundle \
-        test-graphs fuzz bench lint format clean
+.PHONY: help build onednn demo configure-all configure-sanitized build-all test test-full test-frameworks \
+        test-tensorflow test-paddle test-ray test-install test-builds test-sanitizers test-threads test-emulated \
+        test-aarch64 dist gpu-bundle test-graphs fuzz bench lint format clean
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
@@ -89,15 +91,17 @@ test-install: dist ## Install the wheel, and the libraries, in clean places, and
 test-builds: packages-build packages-test ## Build without each format and back end, and with pip from the tree and from git
 	PYTHON=$(PYTHON) WERROR=$(WERROR) JOBS=$(JOBS) scripts/check-builds.sh
 
+configure-sanitized: build-all packages-sanitizers
+	$(call configure,$(SANITIZED),-DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 \
+	  -DSTRETTO_SANITIZE=address$(COMMA)undefined -DSTRETTO_FUZZ=ON -DSTRETTO_BUILD_TESTS=ON)
+
 # Status 1 is the command's own way to fail, so a sanitizer's report needs another.
 test-sanitizers: export ASAN_OPTIONS := exitcode=99
 test-sanitizers: export UBSAN_OPTIONS := exitcode=99:print_stacktrace=1
-test-sanitizers: private SANITIZERS := address,undefined
-test-sanitizers: build-all ## Run the C++ tests and the command's under the address and undefined-behaviour sanitizers
-	$(call configure,$(BUILD)/address,-DSTRETTO_BUILD_TESTS=ON -DSTRETTO_SANITIZE=$(SANITIZERS))
-	$(call compile,$(BUILD)/address)
-	$(CTEST) $(BUILD)/address
-	$(WITH_PACKAGE) STRETTO_COMMAND="$(abspath $(BUILD))/address/bin/stretto" $(VENV)/bin/python -m pytest -k test_cli
+test-sanitizers: configure-sanitized ## Run the C++ tests and the command's under the address and undefined-behaviour sanitizers
+	$(call compile,$(SANITIZED))
+	$(CTEST) $(SANITIZED)
+	$(WITH_PACKAGE) STRETTO_COMMAND="$(abspath $(SANITIZED))/bin/stretto" $(VENV)/bin/python -m pytest -k test_cli
 
 test-threads: packages-build packages-test ## Run the concurrency tests under ThreadSanitizer
 	$(call configure,$(BUILD)/thread,-DSTRETTO_BUILD_TESTS=ON -DSTRETTO_BUILD_CLI=OFF -DSTRETTO_SANITIZE=thread)
@@ -118,16 +122,12 @@ test-aarch64: packages-build packages-aarch64 ## Run the operator tests on emula
 	printf '%s\n' neoverse-n1 cortex-a72 | STRETTO_TEST_BACKEND=cpu xargs -t -P $(JOBS) -I {} \
 	  qemu-aarch64 -L /usr/aarch64-linux-gnu -cpu {} $(BUILD)/aarch64/backends_test --gtest_brief=1
 
-fuzz: private SANITIZERS := address,undefined
-fuzz: build-all packages-fuzz ## Fuzz each parser, or those in TARGETS, for FUZZ_SECONDS
-	$(call configure,$(BUILD)/fuzz,-DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 -DSTRETTO_FUZZ=ON \
-	  -DSTRETTO_SANITIZE=$(SANITIZERS) -DSTRETTO_BUILD_TESTS=ON -DSTRETTO_BUILD_OPENCL=OFF -DSTRETTO_BUILD_CUDA=OFF \
-	  -DSTRETTO_BUILD_ONEDNN=OFF)
-	$(call compile,$(BUILD)/fuzz,stretto_fuzz)
-	test -d $(BUILD)/fuzz/work/seeds || STRETTO_FUZZ_SEEDS="$(abspath $(BUILD))/fuzz/work/seeds" \
+fuzz: configure-sanitized ## Fuzz each parser, or those in TARGETS, for FUZZ_SECONDS
+	$(call compile,$(SANITIZED),stretto_fuzz)
+	test -d $(BUILD)/fuzz/seeds || STRETTO_FUZZ_SEEDS="$(abspath $(BUILD))/fuzz/seeds" \
 	  $(WITH_PACKAGE):tests/fuzz $(VENV)/bin/python -m pytest -q -p collect_seeds \
 	  -k "not (opencl or differential or warning)"
-	JOBS=$(JOBS) scripts/fuzz.sh $(BUILD) $(FUZZ_SECONDS) $(TARGETS)
+	JOBS=$(JOBS) scripts/fuzz.sh $(SANITIZED)/bin/stretto_fuzz $(BUILD)/fuzz $(FUZZ_SECONDS) $(TARGETS)
 
 dist: build-all $(VENV)/dist.installed ## Write an sdist, and from it a self-contained wheel, into build/dist
 	WERROR=$(WERROR) CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) scripts/build-dist.sh $(BUILD)

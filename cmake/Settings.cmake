@@ -36,12 +36,15 @@ if(STRETTO_SANITIZE)
   # Optimising instrumented code takes longer than the tests would gain.
   add_compile_options(-O0 -fsanitize=${STRETTO_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${STRETTO_SANITIZE})
+else()
+  # A shared object must find every symbol when it is linked. A sanitizer's may come from the program that loads it.
+  set(STRETTO_SELF_CONTAINED LINKER:-z,defs)
 endif()
 if(STRETTO_FUZZ)
-  # Here speed is the number of inputs tried.
+  # Here speed is the number of inputs tried. The assertions see an index that is past a vector's end but in its memory.
   add_compile_options(-O1 -gline-tables-only -fsanitize=fuzzer-no-link)
   add_link_options(-fsanitize=fuzzer-no-link)
-  add_compile_definitions(FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
+  add_compile_definitions(FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION _GLIBCXX_ASSERTIONS)
 endif()
 
 # stretto_part(NAME [USES targets...] [PRIVATE targets...]): the static library stretto_NAME, made of every source in
@@ -79,7 +82,7 @@ function(stretto_gpu_module name)
   target_compile_definitions(stretto_${name} PRIVATE STRETTO_VERSION="${PROJECT_VERSION}")
   add_library(stretto_${name}_module MODULE $<TARGET_OBJECTS:stretto_${name}>)
   target_link_libraries(stretto_${name}_module PRIVATE stretto_runtime ${ARGN})
-  target_link_options(stretto_${name}_module PRIVATE LINKER:-z,defs
+  target_link_options(stretto_${name}_module PRIVATE ${STRETTO_SELF_CONTAINED}
                       LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/backends/gpu/exports.map)
   set_target_properties(stretto_${name}_module PROPERTIES OUTPUT_NAME stretto_${name} LINKER_LANGUAGE CXX)
   stretto_companion(stretto_${name}_module)

@@ -8,7 +8,7 @@ declare -A groups=(
            libflatbuffers-dev flatbuffers-compiler libxxhash-dev"
   [test]="libgtest-dev libgmock-dev python3-dev python3-venv git pocl-opencl-icd graphviz"
   [lint]="clang-format-19 clang-tidy-22|clang-tidy-19"
-  [fuzz]="clang-19 libclang-rt-19-dev llvm-19"
+  [sanitizers]="clang-19 libclang-rt-19-dev llvm-19"
   [emulation]="qemu-user"
   [aarch64]="g++-aarch64-linux-gnu googletest qemu-user"
 )

@@ -193,7 +193,7 @@ Blob ZipArchive::read(std::string_view name) const {
     throw unsupported("{} is compressed by zip method {}; only deflate is read", quote(name), entry.method);
   }
   Blob data = inflate_all(packed, entry.size);
-  if (kChecksumsMatter &&
+  if (checksums_matter() &&
       crc32_z(0, reinterpret_cast<const Bytef*>(data.bytes().data()), data.size()) != entry.checksum) {
     throw damaged(fmt::format("the checksum of {} is wrong", quote(name)));
   }

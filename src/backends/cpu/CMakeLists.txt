@@ -13,7 +13,8 @@ if(NOT STRETTO_SANITIZE)
   # Plain loops over every element type, which are left to the compiler to vectorise.
   set_source_files_properties(strided_copy.cc top_k.cc typed_folds.cc typed_rows.cc
     PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
-elseif(STRETTO_SANITIZE MATCHES "address")
-  # The operator tests would crawl through vector code that is not optimised at all.
-  target_compile_options(stretto_cpu PRIVATE -Og)
+elseif(STRETTO_FUZZ)
+  # The paths through a vector loop would teach a fuzzer nothing, and tracing them is most of the loop's time.
+  file(GLOB vector_loops CONFIGURE_DEPENDS simd/*.cc)
+  set_source_files_properties(${vector_loops} PROPERTIES COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link)
 endif()

@@ -164,7 +164,7 @@ Blob Checkpoint::bytes_of(const Entry& entry) {
 Tensor Checkpoint::read_stored(const Entry& entry) {
   const DType dtype = to_dtype(entry.type_code);
   const Blob bytes = bytes_of(entry);
-  if (kChecksumsMatter && masked_checksum(bytes.bytes()) != entry.checksum) {
+  if (checksums_matter() && masked_checksum(bytes.bytes()) != entry.checksum) {
     throw invalid("the checkpoint is damaged: a checksum is wrong");
   }
   return tensor_from_bytes(dtype, entry.shape, bytes);

@@ -75,7 +75,7 @@ Blob read_block(const Blob& content, Cursor& handle) {
     throw damaged("a block lies past its end");
   }
   const std::span<const std::byte> block = content.bytes().subspan(offset);
-  if (kChecksumsMatter && masked_checksum(block.first(size + 1)) != load<uint32_t>(&block[size + 1])) {
+  if (checksums_matter() && masked_checksum(block.first(size + 1)) != load<uint32_t>(&block[size + 1])) {
     throw damaged("a checksum is wrong");
   }
   if (block[size] != std::byte{0}) throw unsupported("the file is compressed");

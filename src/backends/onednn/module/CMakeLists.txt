@@ -11,7 +11,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_library(stretto_onednn_module MODULE ${sources})
 target_compile_definitions(stretto_onednn_module PRIVATE STRETTO_VERSION="${PROJECT_VERSION}")
 target_link_libraries(stretto_onednn_module PRIVATE stretto_ir DNNL::dnnl)
-target_link_options(stretto_onednn_module PRIVATE LINKER:-z,defs
+target_link_options(stretto_onednn_module PRIVATE ${STRETTO_SELF_CONTAINED}
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(stretto_onednn_module PROPERTIES OUTPUT_NAME stretto_onednn
                                                        INSTALL_RPATH $<TARGET_FILE_DIR:DNNL::dnnl>)
