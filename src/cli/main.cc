@@ -121,12 +121,19 @@ CLI::Option* add_list(CLI::App& command, const std::string& name, std::vector<Va
   return command.add_option(name, values, help)->allow_extra_args(false)->option_text(type);
 }
 
+// The same, for one whose words are parsed one by one.
+void add_parsed_list(CLI::App& command, const std::string& name, const std::function<void(const std::string&)>& parse,
+                     const std::string& type, const std::string& help) {
+  const auto parse_all = [parse](const std::vector<std::string>& words) { std::ranges::for_each(words, parse); };
+  command.add_option_function<std::vector<std::string>>(name, parse_all, help)
+      ->allow_extra_args(false)
+      ->option_text(type);
+}
+
 void add_shapes(CLI::App& command, const std::string& name, std::map<std::string, Shape>& shapes,
                 const std::string& type, const std::string& help) {
-  const auto parse = [name, &shapes](const std::vector<std::string>& arguments) {
-    for (const std::string& argument : arguments) add_shape(name, argument, shapes);
-  };
-  command.add_option_function<std::vector<std::string>>(name, parse, help)->allow_extra_args(false)->option_text(type);
+  add_parsed_list(
+      command, name, [name, &shapes](const std::string& word) { add_shape(name, word, shapes); }, type, help);
 }
 
 void add_path(CLI::App& command, const std::string& name, std::filesystem::path& path, const std::string& type,
@@ -173,15 +180,9 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
   add_list(command, "--disable-rule", options.disabled_rules, "RULE", "Switch off one of `stretto rules`, or all");
   add_path(command, "--dump", options.dump_directory, "FOLDER",
            "Write the graph there, as text and for Graphviz, after each rule that changes it");
-  const auto parse_limits = [&options](const std::vector<std::string>& arguments) {
-    for (const std::string& argument : arguments) add_limit(argument, options.limits);
-  };
-  command
-      .add_option_function<std::vector<std::string>>(
-          "--limit", parse_limits,
-          "memory, load_ms, run_ms, nesting, inlining, folding, decompressed or loop_iterations")
-      ->allow_extra_args(false)
-      ->option_text("NAME=2GiB");
+  add_parsed_list(
+      command, "--limit", [&options](const std::string& word) { add_limit(word, options.limits); }, "NAME=2GiB",
+      "memory, load_ms, run_ms, nesting, inlining, folding, decompressed or loop_iterations");
   add_device_options(command, options);
   command.option_defaults()->group("Options");
   return command;

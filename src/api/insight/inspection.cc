@@ -5,6 +5,7 @@
 #include "api/insight/stand_ins.h"
 #include "api/insight/summary.h"
 #include "base/text.h"
+#include "formats/unsupported_operators.h"
 #include "ir/text/dot.h"
 
 namespace stretto {
@@ -101,7 +102,7 @@ class Inspection final : public Report {
 
   bool add_stand_ins(const Error& refusal) {
     const size_t known = findings_.unsupported.size();
-    for (const std::string& name : unsupported_operators(refusal)) {
+    for (const std::string& name : refused_operators(refusal)) {
       if (options_.import.operators.emplace(name, stand_in_for(name)).second) findings_.unsupported.push_back(name);
     }
     return findings_.unsupported.size() > known;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "base/text.h"
 
 namespace stretto {
@@ -27,29 +28,7 @@ class StandIn final : public CustomOperator {
   size_t output_count_;
 };
 
-/// Removes the text up to and including the first `separator`, or all of it, and gives what came before that.
-std::string_view take_until(std::string_view& text, std::string_view separator) {
-  const std::string_view taken = text.substr(0, text.find(separator));
-  text.remove_prefix(std::min(taken.size() + separator.size(), text.size()));
-  return taken;
-}
-
 }  // namespace
-
-// Every importer that takes custom operators words it alike: "the model uses 2 unsupported operators: Alpha (1 node),
-// Beta before opset 7 (3 nodes); advice".
-std::vector<std::string> unsupported_operators(const Error& refusal) {
-  if (refusal.kind() != ErrorKind::kUnsupported) return {};
-  std::string_view rest = refusal.what();
-  take_until(rest, "the model uses ");
-  if (take_until(rest, ": ").find(" unsupported operator") == std::string_view::npos) return {};
-  std::vector<std::string> names;
-  for (std::string_view list = take_until(rest, "; "); !list.empty();) {
-    std::string_view entry = take_until(list, ", ");
-    names.emplace_back(take_until(entry, " "));
-  }
-  return names;
-}
 
 CustomFactory stand_in_for(const std::string& name) {
   return

@@ -2,16 +2,11 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
-#include "base/error.h"
 #include "ir/custom_operator.h"
 #include "ir/graph.h"
 
 namespace stretto {
-
-/// The operators that an importer's refusal lists, by the names under which a caller would supply them.
-std::vector<std::string> unsupported_operators(const Error& refusal);
 
 /// Its results are like its first input, and it cannot run.
 CustomFactory stand_in_for(const std::string& name);

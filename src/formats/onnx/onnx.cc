@@ -9,6 +9,7 @@
 #include "formats/onnx/ports.h"
 #include "formats/onnx/schedule.h"
 #include "formats/onnx/scope.h"
+#include "formats/unsupported_operators.h"
 
 namespace stretto::onnx {
 namespace {
@@ -21,7 +22,7 @@ void check_opset(const Opsets& opsets) {
 
 /// Reports all at once the operators that nothing implements, in the graph and in whatever it reaches.
 void check_operators(const ModelProto& model, const CustomFactories& custom) {
-  std::map<std::string, int64_t> missing;
+  MissingOperators missing;
   std::set<const FunctionProto*> called;
   std::vector<std::pair<const GraphProto*, const FunctionProto*>> pending{{&model.graph, nullptr}};
   while (!pending.empty()) {
@@ -43,12 +44,7 @@ void check_operators(const ModelProto& model, const CustomFactories& custom) {
       }
     }
   }
-  std::string list;
-  for (const auto& [kind, count] : missing) {
-    list += fmt::format("{}{} ({})", list.empty() ? "" : ", ", escape(kind), plural(count, "node"));
-  }
-  if (!list.empty())
-    throw unsupported("the model uses {}: {}", plural(std::ssize(missing), "unsupported operator"), list);
+  if (!missing.empty()) throw refuse_operators(missing);
 }
 
 Graph build_graph(const ModelProto& model, const GraphProto& proto, const CustomFactories& custom,

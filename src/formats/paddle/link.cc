@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "formats/paddle/operators.h"
+#include "formats/unsupported_operators.h"
 
 namespace stretto::paddle {
 namespace {
@@ -58,16 +59,11 @@ void link_operators(Program& program, const CustomFactories& custom) {
 }
 
 void check_operators(const Program& program, const CustomFactories& custom) {
-  std::map<std::string, int64_t> missing;
+  MissingOperators missing;
   for_each_operation(program.main, [&](const Operation& operation) {
     if (operation.definition == nullptr && !custom.contains(operation.kind)) ++missing[operation.kind];
   });
-  if (missing.empty()) return;
-  std::string list;
-  for (const auto& [kind, count] : missing) {
-    list += fmt::format("{}{} ({})", list.empty() ? "" : ", ", escape(kind), plural(count, "node"));
-  }
-  throw unsupported("the model uses {}: {}", plural(std::ssize(missing), "unsupported operator"), list);
+  if (!missing.empty()) throw refuse_operators(missing);
 }
 
 }  // namespace stretto::paddle

@@ -146,7 +146,7 @@ size_t Body::argument_of(Edge edge) const {
 
 void Budget::spend(size_t operations) {
   spent_ += operations;
-  check_inlining(static_cast<int64_t>(spent_ / 2));  // Each is paid for when it is found, and when it is prepared.
+  check_inlining(static_cast<int64_t>(spent_));
 }
 
 void Budget::check_depth(int depth) { check_nesting(depth, "functions, branches and loops"); }

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "formats/operator_lists.h"
+#include "formats/unsupported_operators.h"
 #include "ir/composites/custom.h"
 
 namespace stretto::tensorflow {
@@ -26,7 +27,7 @@ Converter look_up(const Converters& converters, std::string_view kind) {
 }
 
 struct Missing {
-  std::map<std::string, int64_t> counts;
+  MissingOperators counts;
   bool is_unavoidable = false;
 };
 
@@ -96,17 +97,13 @@ OperatorNames operator_names() {
 std::string check_operators(const Body& body, const CustomFactories& custom) {
   Missing missing;
   find_missing(body, custom, false, missing);
-  std::string message = fmt::format("the model uses {}", plural(std::ssize(missing.counts), "unsupported operator"));
-  for (std::string_view separator = ":"; const auto& [kind, count] : missing.counts) {
-    message += fmt::format("{} {} ({})", std::exchange(separator, ","), escape(kind), plural(count, "node"));
-  }
-  if (missing.counts.contains("XlaCallModule")) {
-    message +=
-        "; XlaCallModule holds a compiled StableHLO program, so export the model with the TensorFlow back end, "
-        "or from JAX without native serialization";
-  }
-  if (missing.is_unavoidable) throw unsupported("{}", message);
-  return message;
+  const char* advice =
+      !missing.counts.contains("XlaCallModule")
+          ? ""
+          : "XlaCallModule holds a compiled StableHLO program, so export the model with the TensorFlow "
+            "back end, or from JAX without native serialization";
+  if (missing.is_unavoidable) throw refuse_operators(missing.counts, advice);
+  return refuse_operators(missing.counts, advice).what();
 }
 
 Items convert_custom(Builder& b, const Call& node, const CustomFactory& factory, size_t outputs) {

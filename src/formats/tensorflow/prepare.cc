@@ -177,9 +177,9 @@ class Preparer {
 }  // namespace
 
 Body prepare(Body body) {
-  Preparer preparer;
-  preparer.restructure(body, 0);
-  preparer.prune(body, Flags(body.results.size(), true));
+  // Each walks the whole body, so each has a budget of its own.
+  Preparer().restructure(body, 0);
+  Preparer().prune(body, Flags(body.results.size(), true));
   return body;
 }
 

@@ -9,6 +9,7 @@
 #include "formats/torch/aten/custom.h"
 #include "formats/torch/aten/layouts.h"
 #include "formats/torch/aten/operators.h"
+#include "formats/unsupported_operators.h"
 
 namespace stretto::torch {
 namespace {
@@ -235,17 +236,13 @@ bool writes_in_place(std::string_view name) {
 }
 
 void require_operators(const std::set<std::string>& names, const CustomFactories& custom) {
-  std::set<std::string_view> missing;
+  MissingOperators missing;
   for (const std::string& name : names) {
-    if (!is_supported(name, custom)) missing.insert(without_overload(name));
+    const std::string_view kind = without_overload(name);
+    if (!is_supported(name, custom)) missing[fmt::format("{}{}", kind, is_random(kind) ? " (random)" : "")] = 0;
   }
-  if (missing.empty()) return;
-  std::string list;
-  for (const std::string_view name : missing) {
-    list += fmt::format("{}{}{}", list.empty() ? "" : ", ", escape(name), is_random(name) ? " (random)" : "");
-  }
-  throw unsupported(R"(the model uses {}: {}; in Python, fallback="torch" runs such operators in PyTorch)",
-                    plural(std::ssize(missing), "unsupported operator"), list);
+  if (!missing.empty())
+    throw refuse_operators(missing, R"(in Python, fallback="torch" runs such operators in PyTorch)");
 }
 
 OperatorNames operator_names() { return names_in(whole_table()); }
