@@ -36,6 +36,23 @@ void set_interrupt_check(InterruptCheck check);
 /// Throws Interrupted if this thread's check says so, or one of its deadlines has passed. It takes some nanoseconds.
 void check_interrupt();
 
+/// For a loop whose turns may be far quicker than a check, or far slower.
+class InterruptPacer {
+ public:
+  /// `work` is roughly the cycles of the coming turn.
+  void count(int64_t work) {
+    work_ += work;
+    if (work_ < kWorkPerCheck) return;
+    work_ = 0;
+    check_interrupt();
+  }
+
+ private:
+  static constexpr int64_t kWorkPerCheck = 1 << 16;
+
+  int64_t work_ = 0;
+};
+
 /// Lets one thread stop the work that others have begun. Work that begins later is not touched.
 class Canceller {
  public:

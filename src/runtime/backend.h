@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -12,6 +13,7 @@
 #include "ir/graph.h"
 #include "ir/packed_weights.h"
 #include "runtime/device.h"
+#include "runtime/lines.h"
 #include "runtime/team.h"
 
 namespace stretto {
@@ -44,6 +46,8 @@ struct Call {
   int64_t scratch_bytes = 0;
   /// For a device's call that checks its data: the error for the fault that it has reported.
   std::function<Error(const Fault&)> explain;
+  /// For a host's call that can also work by lines.
+  std::shared_ptr<const Linewise> lines;
 };
 
 /// A node at known sizes. Its shape rule has passed, and at least one output is not empty; inputs may be.

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <vector>
 
+#include "runtime/depth_first.h"
 #include "runtime/device.h"
 #include "runtime/team.h"
 
@@ -25,6 +26,8 @@ class Context {
   /// Working lists, kept so that a run need not allocate them.
   std::vector<std::byte*> bases;
   std::vector<void*> operands;
+  std::vector<Frame> frames;
+  std::vector<LineProgress> progress;
   Ints key;
 
  private:

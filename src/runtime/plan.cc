@@ -1,6 +1,8 @@
 #include "runtime/plan.h"
 
 #include <algorithm>
+#include <array>
+#include <numeric>
 
 #include "base/error.h"
 #include "base/interrupt.h"
@@ -51,20 +53,65 @@ void call_observed(const Plan::Step& step, const Frame& frame, Observer& observe
   observer.after_node({*step.node, step.call.name, step.flops, start, end, copies.empty() ? step.results : copies});
 }
 
-void run_step(const Plan::Step& step, const Execution& execution, Stream* stream = nullptr) {
-  if (stream == nullptr) check_interrupt();
+/// Each step's, which last until the next are made in this context.
+std::span<const Frame> make_frames(Steps steps, const Execution& execution, Stream* stream) {
   Context& context = execution.context;
   context.operands.clear();
-  for (const Plan::Address& address : step.operands) context.operands.push_back(resolve(address, context));
-  const std::span operands(context.operands);
-  const Frame frame{operands.first(step.input_count),
-                    operands.subspan(step.input_count),
-                    static_cast<std::byte*>(resolve(step.scratch, context)),
-                    execution.team,
-                    stream,
-                    resolve(step.fault, context)};
-  const bool observed = execution.observer != nullptr && step.node != nullptr;
-  observed ? call_observed(step, frame, *execution.observer) : call(step, frame);
+  for (const Plan::Step& step : steps) {
+    for (const Plan::Address& address : step.operands) context.operands.push_back(resolve(address, context));
+  }
+  context.frames.clear();
+  std::span<void* const> left = context.operands;
+  for (const Plan::Step& step : steps) {
+    const std::span<void* const> operands = left.first(step.operands.size());
+    context.frames.push_back({operands.first(step.input_count), operands.subspan(step.input_count),
+                              static_cast<std::byte*>(resolve(step.scratch, context)), execution.team, stream,
+                              resolve(step.fault, context)});
+    left = left.subspan(operands.size());
+  }
+  return context.frames;
+}
+
+/// The observer sees the layers one after another, each with its share of the time that they took together.
+void report_shares(Steps steps, std::span<const LineProgress> progress, Observer::Clock::time_point start,
+                   Observer& observer) {
+  const Observer::Clock::duration whole = Observer::Clock::now() - start;
+  std::array<double, kMaxDepth> shares{};
+  for (size_t i = 0; i < steps.size(); ++i) {
+    for (const LineProgress& thread : progress) shares[i] += static_cast<double>(thread.time[i].count());
+  }
+  const double total = std::max(std::reduce(shares.begin(), shares.end()), 1.0);
+  for (size_t i = 0; i < steps.size(); ++i) {
+    const auto end = start + std::chrono::duration_cast<Observer::Clock::duration>(whole * (shares[i] / total));
+    observer.after_node({*steps[i].node, steps[i].call.name, steps[i].flops, start, end, steps[i].results});
+    start = end;
+  }
+}
+
+void call_depth_first(Steps steps, std::span<const Frame> frames, const Execution& execution) {
+  std::array<const Linewise*, kMaxDepth> layers{};
+  std::ranges::transform(steps, layers.begin(), [](const Plan::Step& step) { return step.call.lines.get(); });
+  std::vector<LineProgress>& progress = execution.context.progress;
+  progress.resize(execution.team.threads());
+  const auto start = Observer::Clock::now();
+  run_depth_first(std::span(layers).first(steps.size()), frames, progress, execution.observer != nullptr);
+  if (execution.observer != nullptr) report_shares(steps, progress, start, *execution.observer);
+}
+
+void run_steps(Steps left, const Execution& execution, Stream* stream = nullptr) {
+  while (!left.empty()) {
+    if (stream == nullptr) check_interrupt();
+    const Steps steps = left.first(left[0].depth);
+    left = left.subspan(steps.size());
+    const std::span<const Frame> frames = make_frames(steps, execution, stream);
+    if (steps.size() > 1) {
+      call_depth_first(steps, frames, execution);
+    } else if (execution.observer != nullptr && steps[0].node != nullptr) {
+      call_observed(steps[0], frames[0], *execution.observer);
+    } else {
+      call(steps[0], frames[0]);
+    }
+  }
 }
 
 /// One run of a plan that has steps for a device.
@@ -95,9 +142,7 @@ class DeviceRun {
   void* faults_on_device() const { return execution_.context.bases[Plan::Address::kDeviceArena]; }
   int64_t fault_bytes() const { return std::ssize(std::as_bytes(std::span(faults_))); }
 
-  void run(Steps steps, Stream* stream) const {
-    for (const Plan::Step& step : steps) run_step(step, execution_, stream);
-  }
+  void run(Steps steps, Stream* stream) const { run_steps(steps, execution_, stream); }
 
   void replay(Steps steps) {
     if (recordings_ == nullptr) return run(steps, &stream_);
@@ -132,10 +177,7 @@ void Plan::run(std::span<const Tensor* const> inputs, std::span<const Tensor> re
   context.bases.assign({nullptr, context.arena(arena_bytes), nullptr});
   for (const Tensor* input : inputs) context.bases.push_back(input->mutable_bytes());
   for (const Tensor& result : results) context.bases.push_back(result.mutable_bytes());
-  if (!device) {
-    for (const Step& step : steps) run_step(step, execution);
-    return;
-  }
+  if (!device) return run_steps(steps, execution);
 
   DeviceContext& on_device = context.on(device);
   context.bases[Address::kDeviceArena] = on_device.arena(device_arena_bytes);

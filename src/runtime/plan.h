@@ -38,6 +38,8 @@ struct Plan {
     Address fault;
     double flops = 0;
     std::vector<Tensor> results;  ///< Of a node: types and shapes only.
+    /// The steps, from this one on, that run depth first; 1 for a step on its own.
+    size_t depth = 1;
   };
 
   std::vector<Step> steps;
@@ -66,6 +68,7 @@ struct PlanRequest {
   std::span<const Tensor* const> inputs;  ///< Only their types, shapes and sides are read.
   const Bindings& bindings;
   int threads = 1;
+  bool whole_values = false;  ///< Nothing runs depth first, so that an observer can see every result.
   /// The rest is for a program that has a device.
   std::span<const Side> outputs;
   std::shared_ptr<Device> device;

@@ -48,6 +48,7 @@ class Planner {
     for (size_t i = 0; i < stage_.outputs.size(); ++i) {
       place_output(slots_[stage_.outputs[i]], request_.device ? request_.outputs[i] : Side::kHost);
     }
+    if (!request_.whole_values) steps_.go_depth_first(request_.threads);
     std::move(steps_).finish(plan_);
     if (std::ranges::any_of(plan_.steps, [](const Plan::Step& step) { return step.worker != Plan::Worker::kHost; })) {
       static std::atomic<int64_t> plans_made = 0;

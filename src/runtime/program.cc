@@ -6,6 +6,7 @@
 #include "base/limits.h"
 #include "base/text.h"
 #include "runtime/dynamic_nodes.h"
+#include "runtime/observer.h"
 
 namespace stretto {
 namespace {
@@ -105,10 +106,10 @@ std::vector<Side> Program::sides_of(const Stage& stage, std::span<const Tensor> 
 }
 
 std::shared_ptr<const Plan> Program::plan_for(size_t stage, std::span<const Tensor* const> inputs,
-                                              std::span<const Side> sides, const Bindings& bindings,
-                                              Context& context) const {
+                                              std::span<const Side> sides, const Bindings& bindings, Context& context,
+                                              bool whole_values) const {
   Ints& key = context.key;
-  key.clear();
+  key.assign({whole_values ? 1 : 0});
   for (const Tensor* input : inputs) key.insert(key.end(), input->shape().begin(), input->shape().end());
   for (const std::string& symbol : schedule_.stages[stage].symbols) {
     const auto bound = bindings.find(symbol);
@@ -122,7 +123,8 @@ std::shared_ptr<const Plan> Program::plan_for(size_t stage, std::span<const Tens
   PlanCache& plans = states_[stage].plans;
   if (std::shared_ptr<const Plan> plan = plans.find(key)) return plan;
   const DeviceContext* on_device = device_ ? &context.on(device_) : nullptr;
-  const PlanRequest request{inputs, bindings, options_.threads, sides, device_, &device_constants_, on_device};
+  const PlanRequest request{inputs, bindings, options_.threads,   whole_values,
+                            sides,  device_,  &device_constants_, on_device};
   return plans.insert(key, make_plan(schedule_.stages[stage], request));
 }
 
@@ -133,7 +135,7 @@ std::shared_ptr<const Plan> Program::prepare(std::span<const Tensor* const> inpu
   for (const int64_t number : schedule_.stages[0].input_registers) operands.push_back(inputs[number]);
   Context context;
   const std::vector<Tensor> outputs(graph_.outputs().size());
-  return plan_for(0, operands, sides_of(schedule_.stages[0], outputs, false), bindings, context);
+  return plan_for(0, operands, sides_of(schedule_.stages[0], outputs, false), bindings, context, false);
 }
 
 void Program::run(std::span<const Tensor* const> inputs, std::span<Tensor> outputs, const Execution& execution,
@@ -169,11 +171,12 @@ void Program::run_stages(std::span<const Tensor* const> inputs, std::span<Tensor
     }
   };
 
+  const bool whole_values = execution.observer != nullptr && execution.observer->wants_elements();
   for (size_t index = 0; index < schedule_.stages.size(); ++index) {
     const Stage& stage = schedule_.stages[index];
     const std::vector<const Tensor*> operands = gather(stage.input_registers);
-    const std::shared_ptr<const Plan> plan =
-        plan_for(index, operands, sides_of(stage, outputs, execution.device_outputs), bindings, execution.context);
+    const std::shared_ptr<const Plan> plan = plan_for(
+        index, operands, sides_of(stage, outputs, execution.device_outputs), bindings, execution.context, whole_values);
     std::vector<Tensor> handed_on(stage.output_registers.size());
     const std::span<Tensor> results = stage.dynamic != nullptr ? handed_on : outputs;
     execution.context.arena(plan->arena_bytes);  // First, so that a run which lacks the memory has made no outputs.

@@ -54,7 +54,7 @@ class Program {
 
   std::vector<Side> sides_of(const Stage& stage, std::span<const Tensor> outputs, bool device_outputs) const;
   std::shared_ptr<const Plan> plan_for(size_t stage, std::span<const Tensor* const> inputs, std::span<const Side> sides,
-                                       const Bindings& bindings, Context& context) const;
+                                       const Bindings& bindings, Context& context, bool whole_values) const;
   void run_stages(std::span<const Tensor* const> inputs, std::span<Tensor> outputs, const Execution& execution,
                   Bindings& bindings) const;
 

@@ -35,7 +35,7 @@ bool StepList::place(int64_t buffer, Address address) {
 
 void StepList::add(Plan::Step step, Ints buffers) {
   for (const int64_t output : IntSpan(buffers).subspan(step.input_count)) buffers_[output].is_written = true;
-  entries_.push_back({std::move(step), std::move(buffers)});
+  count_uses(entries_.emplace_back(Entry{std::move(step), std::move(buffers)}));
 }
 
 void StepList::copy(int64_t from, int64_t to) {
@@ -45,15 +45,45 @@ void StepList::copy(int64_t from, int64_t to) {
   // An upload of what no step writes goes first, so that it does not cut the device's steps into two recordings.
   const bool early = !source.on_device && buffers_[to].on_device && !source.is_written;
   buffers_[to].is_written = true;
+  count_uses(entry);
   entries_.insert(early ? entries_.begin() + static_cast<int64_t>(early_uploads_++) : entries_.end(), std::move(entry));
+}
+
+void StepList::count_uses(const Entry& entry) {
+  for (const int64_t buffer : entry.buffers) {
+    if (buffer != kNone) ++buffers_[buffer].uses;
+  }
+}
+
+bool StepList::can_pass_lines(const Entry& producer, const Entry& consumer) const {
+  const Linewise* from = producer.step.call.lines.get();
+  const Linewise* to = consumer.step.call.lines.get();
+  if (from == nullptr || to == nullptr || producer.buffers.back() != consumer.buffers[0]) return false;
+  const Buffer& between = buffers_[consumer.buffers[0]];
+  // A reshape between the two may have cut the lines anew.
+  return between.uses == 2 && !between.address && from->line_bytes == to->input_line_bytes;
+}
+
+void StepList::go_depth_first(int threads) {
+  std::vector<const Linewise*> layers;
+  for (size_t end = 1; end <= entries_.size(); ++end) {
+    layers.push_back(entries_[end - 1].step.call.lines.get());
+    if (end < entries_.size() && can_pass_lines(entries_[end - 1], entries_[end])) continue;
+    size_t first = end - layers.size();
+    for (const size_t depth : depth_first_runs(layers, threads)) {
+      entries_[first].step.depth = depth;
+      for (const Entry& reader : std::span(entries_).subspan(first + 1, depth - 1)) {
+        buffers_[reader.buffers[0]].bytes = checked_mul(window_bytes(*reader.step.call.lines), threads);
+      }
+      first += depth;
+    }
+    layers.clear();
+  }
 }
 
 void StepList::finish(Plan& plan) && {
   for (size_t i = 0; i < entries_.size(); ++i) {
     Entry& entry = entries_[i];
-    for (const int64_t buffer : entry.buffers) {
-      if (buffer != kNone) ++buffers_[buffer].uses_left;
-    }
     if (!entry.step.call.explain) continue;
     entry.step.fault = {Address::kDeviceArena, plan.checked_steps.size() * sizeof(Fault)};
     plan.checked_steps.push_back(i);
@@ -71,17 +101,22 @@ void StepList::finish(Plan& plan) && {
   const auto release = [&](const Buffer& buffer) { (buffer.on_device ? device : host).give_back(buffer.block); };
 
   plan.steps.reserve(entries_.size());
+  std::vector<Buffer> finished;  // Steps that run depth first all hold their memory to the end.
+  size_t together_until = 0;
   for (auto& [step, buffers] : entries_) {
+    together_until = std::max(together_until, plan.steps.size() + step.depth);
     for (const int64_t buffer : buffers) {
       step.operands.push_back(buffer != kNone ? address_of(buffers_[buffer]) : Address{});
     }
-    Buffer scratch{step.call.scratch_bytes, step.worker != Plan::Worker::kHost};
-    step.scratch = address_of(scratch);
-    release(scratch);
+    step.scratch =
+        address_of(finished.emplace_back(Buffer{step.call.scratch_bytes, step.worker != Plan::Worker::kHost}));
     for (const int64_t buffer : buffers) {
-      if (buffer != kNone && --buffers_[buffer].uses_left == 0) release(buffers_[buffer]);
+      if (buffer != kNone && --buffers_[buffer].uses == 0) finished.push_back(buffers_[buffer]);
     }
     plan.steps.push_back(std::move(step));
+    if (plan.steps.size() < together_until) continue;
+    std::ranges::for_each(finished, release);
+    finished.clear();
   }
   plan.arena_bytes = host.size();
   plan.device_arena_bytes = device.size();

@@ -23,6 +23,8 @@ class StepList {
   /// Within either side, or between them.
   void copy(int64_t from, int64_t to);
 
+  /// Once all steps and addresses are known, joins those that gain by it.
+  void go_depth_first(int threads);
   /// Lays out the arenas, and gives the plan its steps.
   void finish(Plan& plan) &&;
 
@@ -33,12 +35,15 @@ class StepList {
     std::optional<Plan::Address> address;
     bool is_written = false;
     ArenaLayout::Block block;
-    int64_t uses_left = 0;
+    int64_t uses = 0;
   };
   struct Entry {
     Plan::Step step;
     Ints buffers;
   };
+
+  void count_uses(const Entry& entry);
+  bool can_pass_lines(const Entry& producer, const Entry& consumer) const;
 
   std::vector<Buffer> buffers_;
   std::vector<Entry> entries_;

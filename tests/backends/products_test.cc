@@ -69,13 +69,15 @@ TEST(Conv, InGroupsOfFourOrEight) {
   });
 }
 
-TEST(Conv, DepthwiseOnLongRows) {
-  for_each_seed(20, [](Random& random) {
+TEST(Conv, DepthwiseOnWholeRows) {
+  for_each_seed(60, [](Random& random) {
     const int64_t kernel = random.pick({3, 5, 7});
     const int64_t stride = random.between(1, 2);
     const int64_t channels = random.between(16, 35);
-    const op::Window window{{3, kernel}, {stride, stride}, {1, 1}, {1, kernel / 2}, {1, kernel / 2}};
-    check_product(random, op::Conv{window, channels}, random.floats({1, 3, random.between(20, 40), channels}),
+    const auto pad = [&] { return Shape{1, random.chance(0.5) ? kernel / 2 : random.between(0, (kernel / 2) + 1)}; };
+    const op::Window window{{3, kernel}, {stride, stride}, {1, 1}, pad(), pad()};
+    const int64_t width = random.between(7, random.pick({9, 18, 40}));
+    check_product(random, op::Conv{window, channels}, random.floats({1, 3, width, channels}),
                   random.floats({channels, 1, 3, kernel}));
   });
 }

@@ -12,8 +12,6 @@
 namespace stretto::cpu {
 namespace {
 
-// A sum of this many takes far longer than a check for an interrupt.
-constexpr int64_t kTapsWorthACheck = 256;
 // With fewer outputs in a group, a product for each tap would leave most of a vector idle, so all taps share one.
 constexpr int64_t kFewOutputs = 4;
 // The floats of the result that a task finishes at a time, which stay in the cache for the activation.
@@ -138,6 +136,7 @@ class Collector {
     const Axis& axis = axes_.back();
     const int64_t width = channels_ / from_.parts;
     const int64_t end = std::min(chunk.end, ceil_div(axis.new_size - phase, axis.stride));
+    InterruptPacer pacer;
     for (int64_t cell = chunk.begin, until = end; cell < end; cell = std::exchange(until, end)) {
       TapOffsets* next = room;
       for (const Axis::Tap& tap : axis.phases[phase]) {
@@ -146,7 +145,7 @@ class Collector {
           if (change > cell) until = std::min(until, change);
         }
       }
-      if (next - room >= kTapsWorthACheck) check_interrupt();
+      pacer.count((next - room) * (until - cell) * channels_);
       for (int64_t part = 0; part < from_.parts; ++part) {
         const int64_t at = offset_of(chunk.line, cell, phase) + (part * width);
         const auto moved = [](const float* x, int64_t by) { return x != nullptr ? x + by : nullptr; };

@@ -16,8 +16,6 @@ constexpr int64_t kBlockFloats = 64 << 10;
 constexpr int64_t kBlockColumns = 256;
 // The rows' addresses are listed on the stack.
 constexpr int64_t kMaxBlockRows = 288;
-// Only a block that is deeper than any real layer looks for an interrupt.
-constexpr int64_t kSlabsPerCheck = 64;
 // Weights on their way to 16 bits pass through the stack, this many rows of a panel at a time.
 constexpr int64_t kNarrowedRows = 64;
 
@@ -170,10 +168,11 @@ void Gemm::run_block(const GemmOperands& operands, int64_t block) const {
                        .low = activation_.low,
                        .high = activation_.high,
                        .next_bits = format_.bits()};
+  InterruptPacer pacer;
   for (const Slab& slab : slabs_) {
     const bool first = &slab == &slabs_.front();
     const bool last = &slab == &slabs_.back();
-    if ((&slab - slabs_.data()) % kSlabsPerCheck == kSlabsPerCheck - 1) check_interrupt();
+    pacer.count(row_count * (end - begin) * slab.rows / (2 * kernels_->lanes));
     product.segments = std::span(shape_.segments).subspan(slab.first_segment, slab.segment_count);
     product.start_stride = first ? 0 : shape_.out_stride;
     product.clamps = last && activation_.clamps;

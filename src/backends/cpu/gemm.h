@@ -100,6 +100,8 @@ class Gemm {
     });
   }
 
+  int64_t cycles() const { return blocks_ * block_cycles_; }
+
   /// One whole product on this thread.
   void run_here(const GemmOperands& operands) const {
     for (int64_t block = 0; block < blocks_; ++block) run_block(operands, block);

@@ -11,8 +11,6 @@
 namespace stretto::cpu {
 namespace {
 
-// Comparing a box with this many takes far longer than a check for an interrupt.
-constexpr int64_t kBoxesWorthACheck = 1024;
 enum Input { kBoxes, kScores, kOverlapThreshold, kScoreThreshold, kSigma };
 
 constexpr int32_t kNanKey = std::numeric_limits<int32_t>::max();
@@ -97,11 +95,12 @@ class Suppressor {
   void suppress(Task& task, float threshold) const {
     // Even boxes that lie apart overlap by more than a negative threshold.
     const int64_t limit = threshold < 0 ? 1 : limit_;
+    InterruptPacer pacer;
     int32_t high = kNanKey - 1;
     for (int64_t wanted = 2 * limit; high >= task.least_key; wanted *= kGrowth) {
       const int32_t low = std::max(task.least_key, ranking_.bar_for(task.frame, task.thread, wanted));
       for (const auto& entry : ranking_.between(task.frame, task.thread, low, high)) {
-        if (task.taken.count >= kBoxesWorthACheck) check_interrupt();
+        pacer.count(task.taken.count);
         const Box box = task.box(entry.position);
         if (overlaps_->find_overlap(task.taken, 0, box, threshold) < task.taken.count) continue;
         task.take(box, entry.position, task.scores[entry.position]);
@@ -130,8 +129,9 @@ class Suppressor {
     for (const auto& entry : ranking_.between(task.frame, task.thread, task.least_key, kNanKey - 1)) {
       *end++ = {task.scores[entry.position], entry.position, 0};  // In order, and so already a heap.
     }
+    InterruptPacer pacer;
     while (end != heap && task.taken.count < limit_) {
-      if (task.taken.count >= kBoxesWorthACheck) check_interrupt();
+      pacer.count(task.taken.count);
       if (heap->decayed_by == task.taken.count) {
         task.take(task.box(heap->position), heap->position, heap->score);
         std::pop_heap(heap, end--);

@@ -11,9 +11,12 @@ MaybeKernel lower(const op::Pool& /*op*/, const Node& node, Machine& machine) {
     const bool max = pool.fn == op::PoolFn::kMax;
     const WindowFunction function = max ? window_kernels(isa).max : window_kernels(isa).average;
     Scratch scratch;
-    const WindowWalk walk(site, pool.window, pool.counted_before, pool.counted_after, scratch);
-    const auto run = [=, none = Activation(isa, {})](const Frame& frame) { walk.run(frame, function, nullptr, none); };
-    return {max ? "max_pool" : "average_pool", run, scratch.bytes()};
+    const WindowWalk walk(isa, function, site, pool.window, pool.counted_before, pool.counted_after, scratch);
+    const Activation none(isa, {});
+    return {.name = max ? "max_pool" : "average_pool",
+            .run = [=](const Frame& frame) { walk.run(frame, nullptr, none); },
+            .scratch_bytes = scratch.bytes(),
+            .lines = walk.linewise(site, pool.window, nullptr, none)};
   }};
 }
 

@@ -11,7 +11,7 @@ namespace {
 
 using sampling::ResizeAxis;
 
-constexpr int64_t kPixelsPerCheck = 256;
+constexpr int64_t kCyclesPerTap = 64;
 
 enum Input { kImage, kScales, kRegion };
 
@@ -43,8 +43,9 @@ void fill_filter(const op::Resize& op, const ResizeAxis& axis, const TapTable& t
 int64_t fill(const op::Resize& op, const ResizeAxis& axis, int32_t* rows, float* weights) {
   if (axis.is_kept()) return 0;
   const TapTable table{rows, weights, taps_for(op, axis.widening()), axis.new_size()};
+  InterruptPacer pacer;
   for (int64_t i = 0; i < axis.new_size(); ++i) {
-    if (i % kPixelsPerCheck == kPixelsPerCheck - 1) check_interrupt();
+    pacer.count(table.taps * kCyclesPerTap);
     op.interpolation == op::Interpolation::kNearest ? table.set(0, i, axis.nearest(i), 1)
                                                     : fill_filter(op, axis, table, i);
   }

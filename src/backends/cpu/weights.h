@@ -61,6 +61,8 @@ class PackedInput {
 
   /// Call it once for each run, outside any parallel loop.
   const float* get(const Frame& frame) const;
+  /// Null where the input is no constant.
+  const float* constant() const { return packed_; }
 
  private:
   size_t index_;

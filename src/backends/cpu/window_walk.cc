@@ -3,16 +3,10 @@
 #include <algorithm>
 
 namespace stretto::cpu {
-namespace {
 
-// A window of this many takes far longer than a check for an interrupt.
-constexpr size_t kTapsWorthACheck = 1024;
-
-}  // namespace
-
-WindowWalk::WindowWalk(const Site& site, const op::Window& window, const Shape& counted_before,
-                       const Shape& counted_after, Scratch& scratch)
-    : channels_(site.outputs[0].shape().back()), kernel_taps_(product(window.kernel)) {
+WindowWalk::WindowWalk(Isa isa, WindowFunction function, const Site& site, const op::Window& window,
+                       const Shape& counted_before, const Shape& counted_after, Scratch& scratch)
+    : function_(function), channels_(site.outputs[0].shape().back()), kernel_taps_(product(window.kernel)) {
   const Ints& image = site.inputs[0].shape();
   const Ints strides = dense_strides(image);
   image_floats_ = strides[0];
@@ -42,6 +36,11 @@ WindowWalk::WindowWalk(const Site& site, const op::Window& window, const Shape& 
     if (place == 0 || last.reaches[place] != last.reaches[place - 1]) run_starts_.push_back(place);
   }
   run_starts_.push_back(last.places);
+  if (const WindowKernels& kernels = window_kernels(isa);
+      function == kernels.convolve && window.dilations.back() == 1) {
+    const int64_t padding = std::max(window.pad_before.back().value(), window.pad_after.back().value());
+    whole_row_ = kernels.convolve_row({last.places, channels_, last.kernel, window.strides.back(), padding});
+  }
   rows_ = site.outputs[0].count() / (last.places * channels_);
   row_taps_ = scratch.add<RowTap>(taps_, site.threads);
   run_taps_ = scratch.add<Tap>(taps_, site.threads);
@@ -101,11 +100,18 @@ void WindowWalk::run_row(const Frame& frame, int thread, int64_t row, const Wind
                 .high = operands.high,
                 .weights_step = kernel_taps_ * channels_};
   int64_t counted = 1;
-  const std::span<const RowTap> outer = row_taps(row, row_taps_.in(frame, thread), counted);
+  const std::span<RowTap> outer = row_taps(row, row_taps_.in(frame, thread), counted);
+  for (RowTap& above : outer) {
+    above.offset =
+        (operands.image_period > 0 ? above.offset % operands.image_period : above.offset) - operands.image_start;
+  }
+  if (whole_row_ != nullptr) return run_whole_row(run, outer, taps, operands);
+
+  InterruptPacer pacer;
   for (size_t i = 0; i + 1 < run_starts_.size(); ++i) {
     const int64_t place = run_starts_[i];
     const Reach& reach = last.reaches[place];
-    const int64_t origin = last.origin + (place * last.place_step) - operands.image_start;
+    const int64_t origin = last.origin + (place * last.place_step);
     Tap* next = taps;
     for (const RowTap& above : outer) {
       for (int64_t tap = reach.first_tap; tap < reach.end_tap; ++tap) {
@@ -114,29 +120,70 @@ void WindowWalk::run_row(const Frame& frame, int thread, int64_t row, const Wind
       }
     }
     run.taps = {taps, next};
-    if (run.taps.size() >= kTapsWorthACheck) check_interrupt();
-    run.row_taps = last.tap_step == channels_ ? reach.end_tap - reach.first_tap : 0;
     run.pixels = run_starts_[i + 1] - place;
     run.out = operands.out + (place * channels_);
     run.residual = operands.residual != nullptr ? operands.residual + (place * channels_) : nullptr;
     run.scale = 1 / static_cast<float>(counted * reach.counted);
-    operands.function(run);
+    pacer.count(std::ssize(run.taps) * run.pixels * channels_);
+    function_(run);
   }
 }
 
-void WindowWalk::run(const Frame& frame, WindowFunction function, const float* weights,
-                     const Activation& activation) const {
-  const float* residual = frame.input(kResidual);
+void WindowWalk::run_whole_row(WindowRun& run, std::span<const RowTap> outer, Tap* taps,
+                               const WindowRow& operands) const {
+  run.taps = {taps, outer.size()};
+  for (const RowTap& above : outer)
+    *taps++ = {operands.image + above.offset, operands.weights + (above.number * channels_)};
+  run.pixels = axes_.back().places;
+  run.pad_before = -axes_.back().origin / channels_;
+  run.image_width = line_floats_ / channels_;
+  run.out = operands.out;
+  run.residual = operands.residual;
+  whole_row_(run);
+}
+
+void WindowWalk::finish_row(const Frame& frame, int thread, int64_t row, WindowRow operands,
+                            const Activation& activation) const {
+  operands.bias = frame.input(kBias);
+  if (const float* residual = frame.input(kResidual)) operands.residual = residual + (row * row_floats());
+  operands.low = activation.low;
+  operands.high = activation.high;
+  run_row(frame, thread, row, operands);
+  activation.finish(operands.out, row_floats());
+}
+
+void WindowWalk::run(const Frame& frame, const float* weights, const Activation& activation) const {
   frame.team.for_ranges(rows_, row_cycles(), [&](int64_t begin, int64_t end, int thread) {
-    WindowRow operands{function,       frame.input(kData), 0, weights, frame.input(kBias), nullptr,
-                       activation.low, activation.high};
     for (int64_t row = begin; row < end; ++row) {
-      operands.out = frame.output() + (row * row_floats());
-      if (residual != nullptr) operands.residual = residual + (row * row_floats());
-      run_row(frame, thread, row, operands);
-      activation.finish(operands.out, row_floats());
+      float* out = frame.output() + (row * row_floats());
+      finish_row(frame, thread, row, {.image = frame.input(kData), .weights = weights, .out = out}, activation);
     }
   });
+}
+
+std::shared_ptr<const Linewise> WindowWalk::linewise(const Site& site, const op::Window& window, const float* weights,
+                                                     const Activation& activation) const {
+  std::shared_ptr<Linewise> lines = window_lines(site, window, row_cycles());
+  if (!lines) return nullptr;
+  lines->make = [=, walk = *this](const Frame& frame, int thread, int64_t line, const LineBuffer& input,
+                                  std::byte* out) {
+    const WindowRow operands{.image = input.at(0),
+                             .image_period = input.capacity * walk.line_floats_,
+                             .weights = weights,
+                             .out = reinterpret_cast<float*>(out)};
+    walk.finish_row(frame, thread, line, operands, activation);
+  };
+  return lines;
+}
+
+std::shared_ptr<Linewise> window_lines(const Site& site, const op::Window& window, int64_t cycles) {
+  const Ints& in = site.inputs[0].shape();
+  const Ints& out = site.outputs[0].shape();
+  if (in.size() != 4 || site.inputs[0].count() == 0) return nullptr;
+  const int64_t extent = ((window.kernel[0] - 1) * window.dilations[0]) + 1;
+  const LineGeometry geometry{in[0], in[1], out[1], extent, window.strides[0], window.pad_before[0].value()};
+  constexpr int64_t kBytes = sizeof(float);
+  return std::make_shared<Linewise>(Linewise{geometry, in[2] * in[3] * kBytes, out[2] * out[3] * kBytes, cycles});
 }
 
 }  // namespace stretto::cpu

@@ -13,9 +13,9 @@ namespace stretto::cpu {
 
 /// What one row of the result is made from, and where it goes.
 struct WindowRow {
-  WindowFunction function;
   const float* image;
   int64_t image_start = 0;         ///< The index, in the whole image, of the element that `image` points to.
+  int64_t image_period = 0;        ///< Above 0, indices wrap around at this one, which is the start of a line.
   const float* weights = nullptr;  ///< [taps, channels]
   const float* bias = nullptr;
   const float* residual = nullptr;
@@ -25,15 +25,18 @@ struct WindowRow {
 };
 
 /// Cuts each row of the result into runs of pixels whose windows meet the border alike, and lists the taps of each run.
-/// So the image needs no padded copy, and the inner loops no tests.
+/// So the image needs no padded copy, and the inner loops no tests. The common depthwise kernels take a row whole.
 class WindowWalk {
  public:
   /// `counted_before` and `counted_after` are as in op::Pool.
-  WindowWalk(const Site& site, const op::Window& window, const Shape& counted_before, const Shape& counted_after,
-             Scratch& scratch);
+  WindowWalk(Isa isa, WindowFunction function, const Site& site, const op::Window& window, const Shape& counted_before,
+             const Shape& counted_after, Scratch& scratch);
 
   /// Reads the frame's data, bias and residual. `weights` is [inputs of a group, taps, channels], or null.
-  void run(const Frame& frame, WindowFunction function, const float* weights, const Activation& activation) const;
+  void run(const Frame& frame, const float* weights, const Activation& activation) const;
+  /// The same by lines, or null unless the images have two axes.
+  std::shared_ptr<const Linewise> linewise(const Site& site, const op::Window& window, const float* weights,
+                                           const Activation& activation) const;
 
   /// Of the result, where a row runs along the last spatial axis.
   int64_t rows() const { return rows_; }
@@ -72,6 +75,12 @@ class WindowWalk {
   /// Lists the taps of one row of the result in `taps`, and multiplies `counted` by their count for an average.
   std::span<RowTap> row_taps(int64_t row, RowTap* taps, int64_t& counted) const;
 
+  void run_whole_row(WindowRun& run, std::span<const RowTap> outer, Tap* taps, const WindowRow& operands) const;
+  /// One row with the frame's bias and residual, and its activation.
+  void finish_row(const Frame& frame, int thread, int64_t row, WindowRow operands, const Activation& activation) const;
+
+  WindowFunction function_;
+  WindowFunction whole_row_ = nullptr;  ///< Used instead, where there is one.
   std::vector<Axis> axes_;
   Ints run_starts_;  ///< Along the last axis, with its end.
   int64_t channels_;
@@ -83,5 +92,8 @@ class WindowWalk {
   Scratch::Part<RowTap> row_taps_;
   Scratch::Part<Tap> run_taps_;
 };
+
+/// All but the functions, for a float32 layer with this window. Null unless its images have two axes and some elements.
+std::shared_ptr<Linewise> window_lines(const Site& site, const op::Window& window, int64_t cycles);
 
 }  // namespace stretto::cpu

@@ -56,7 +56,7 @@ class Band {
 
 Call plan_windows(std::string_view name, Isa isa, const ByteWindows& layer, const Site& site, const op::Pool& pool) {
   Scratch scratch;
-  const WindowWalk walk(site, pool.window, pool.counted_before, pool.counted_after, scratch);
+  const WindowWalk walk(isa, layer.function, site, pool.window, pool.counted_before, pool.counted_after, scratch);
   const int64_t channels = site.outputs[0].shape().back();
   const int64_t pixels = walk.row_floats() / channels;
   // Twice what a row needs, so that at most half is widened again when the band moves on.
@@ -66,8 +66,7 @@ Call plan_windows(std::string_view name, Isa isa, const ByteWindows& layer, cons
   const auto run = [=, &kernels = byte_kernels(isa)](const Frame& frame) {
     frame.team.for_ranges(walk.rows(), walk.row_cycles(), [&](int64_t begin, int64_t end, int thread) {
       Band band(frame.input<uint8_t>(kData), layer.input, kernels, bands.in(frame, thread), capacity);
-      WindowRow operands{.function = layer.function,
-                         .image = bands.in(frame, thread),
+      WindowRow operands{.image = bands.in(frame, thread),
                          .weights = layer.weights ? layer.weights->data() : nullptr,
                          .out = sums.in(frame, thread)};
       for (int64_t row = begin; row < end; ++row) {

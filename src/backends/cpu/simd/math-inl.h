@@ -29,18 +29,38 @@ HWY_INLINE V polynomial([[maybe_unused]] V x, float first, Rest... rest) {
 
 HWY_INLINE auto is_negative(V x) { return hn::Lt(x, splat(0)); }
 
-/// For x from -87.5 to 89, or NaN.
-HWY_INLINE V exp_in_range(V x) {
-  // x = n * ln(2) + r. Adding 1.5 * 2^23 rounds n into the low bits, where the 126 makes it the exponent field of
-  // 2^(n - 1). That power is still finite at n = 128, and is 0 at n = -126.
+/// first * second, left apart so that an addition can join the multiplication.
+struct Factors {
+  V first;
+  V second;
+};
+
+/// exp(Sign * x), for an exponent from -87.5 to 89, or NaN.
+template <int Sign>
+HWY_INLINE Factors exp_factors(V x) {
+  // Sign * x = n * ln(2) + Sign * r. Adding 1.5 * 2^23 rounds n into the low bits, where the 126 makes it the exponent
+  // field of 2^(n - 1). That power is still finite at n = 128, and is 0 at n = -126.
+  constexpr float kSign = Sign;
   const V shifter = splat(0x1.8p23F + 126);
-  const V shifted = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), shifter);
+  const V shifted = hn::MulAdd(x, splat(kSign * std::numbers::log2e_v<float>), shifter);
   const V n = shifted - shifter;
   // ln(2) in two parts, the first short enough for its product with n to be exact.
-  const V r = hn::NegMulAdd(n, splat(-2.12194440e-4F), hn::NegMulAdd(n, splat(0.693359375F), x));
-  // 2 * exp(r) for |r| <= ln(2) / 2: 9e-8, relative.
-  const V twice = polynomial(r, 2.0F, 1.9999994F, 0.999983012F, 0.333352714F, 0.0837958604F, 0.0165806301F);
-  return twice * hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), shifted)));
+  const V r = hn::NegMulAdd(n, splat(kSign * -2.12194440e-4F), hn::NegMulAdd(n, splat(kSign * 0.693359375F), x));
+  // 2 * exp(Sign * r) for |r| <= ln(2) / 2: 9e-8, relative.
+  return {
+      polynomial(r, 2.0F, kSign * 1.9999994F, 0.999983012F, kSign * 0.333352714F, 0.0837958604F, kSign * 0.0165806301F),
+      hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), shifted)))};
+}
+
+/// For x from -87.5 to 89, or NaN.
+HWY_INLINE V exp_in_range(V x) {
+  const Factors power = exp_factors<1>(x);
+  return power.first * power.second;
+}
+
+HWY_INLINE V one_plus_exp_of_negated(V x) {
+  const Factors power = exp_factors<-1>(clamp(x, splat(-89), splat(87.5F)));
+  return hn::MulAdd(power.first, power.second, splat(1));
 }
 
 HWY_INLINE V exp_of_nonpositive(V x) { return exp_in_range(at_least(x, splat(-87.5F))); }
@@ -55,9 +75,9 @@ HWY_INLINE V log(V x) {
   return hn::IfThenElse(hn::And(hn::Gt(x, splat(0)), hn::Lt(x, splat(kInfinity))), hn::Log(kFloats, x), special);
 }
 
-HWY_INLINE V sigmoid(V x) { return splat(1) / (splat(1) + exp(hn::Neg(x))); }
+HWY_INLINE V sigmoid(V x) { return splat(1) / one_plus_exp_of_negated(x); }
 
-HWY_INLINE V silu(V x) { return x / (splat(1) + exp(hn::Neg(x))); }
+HWY_INLINE V silu(V x) { return x / one_plus_exp_of_negated(x); }
 
 HWY_INLINE V softplus(V x) {
   return at_least(x, splat(0)) + hn::Log1p(kFloats, exp_of_nonpositive(hn::Neg(hn::Abs(x))));
@@ -96,8 +116,8 @@ HWY_INLINE V gelu(V x) {
 }
 
 HWY_INLINE V gelu_tanh(V x) {
-  constexpr float kScale = -1.59576912F;  // -2 * sqrt(2 / pi)
-  return x / (splat(1) + exp(x * polynomial(x * x, kScale, kScale * 0.044715F)));
+  constexpr float kScale = 1.59576912F;  // 2 * sqrt(2 / pi)
+  return x / one_plus_exp_of_negated(x * polynomial(x * x, kScale, kScale * 0.044715F));
 }
 
 }  // namespace stretto::cpu::HWY_NAMESPACE

@@ -234,11 +234,16 @@ HWY_NOINLINE void multiply(const PanelProduct& p, const NarrowSlab& slab) {
 
 /// Magnitudes are ordered as their bits are, with NaN last.
 float largest_magnitude(const std::byte* floats, int64_t count) {
-  const auto* x = reinterpret_cast<const float*>(floats);
+  // They may be misaligned, so they pass through the stack.
+  alignas(64) float block[64 * kLanes];
   Words largest = word(0);
-  for (int64_t i = 0; i < count; i += kLanes) {
-    const V next = i + kLanes <= count ? load(x + i) : load_first(x + i, count - i);
-    largest = hn::Max(largest, hn::BitCast(kWords, next) & word(kMagnitudeBits));
+  for (int64_t first = 0; first < count; first += std::ssize(block)) {
+    const int64_t length = std::min(std::ssize(block), count - first);
+    std::memcpy(block, floats + (first * sizeof(float)), length * sizeof(float));
+    for (int64_t i = 0; i < length; i += kLanes) {
+      const V next = i + kLanes <= length ? load(block + i) : load_first(block + i, length - i);
+      largest = hn::Max(largest, hn::BitCast(kWords, next) & word(kMagnitudeBits));
+    }
   }
   return std::bit_cast<float>(hn::GetLane(hn::MaxOfLanes(kWords, largest)));
 }

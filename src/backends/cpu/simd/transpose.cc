@@ -18,20 +18,24 @@ struct Matrices {
   float* to;
   int64_t to_stride;
 
-  void move_one(int64_t i, int64_t j) const {
-    std::memcpy(to + (j * to_stride) + i, from + (i * from_stride) + j, sizeof(float));
+  /// As bytes, since it may be misaligned.
+  const uint8_t* source(int64_t i, int64_t j) const {
+    return reinterpret_cast<const uint8_t*>(from) + (((i * from_stride) + j) * int64_t{sizeof(float)});
   }
+
+  void move_one(int64_t i, int64_t j) const { std::memcpy(to + (j * to_stride) + i, source(i, j), sizeof(float)); }
 
   void move_four_by_four(int64_t i, int64_t j) const {
 #if HWY_TARGET == HWY_SCALAR
     for (int64_t n = 0; n < 16; ++n) move_one(i + (n % 4), j + (n / 4));
 #else
     const hn::FixedTag<float, 4> d;
-    const float* in = from + (i * from_stride) + j;
-    const auto r0 = hn::LoadU(d, in);
-    const auto r1 = hn::LoadU(d, in + from_stride);
-    const auto r2 = hn::LoadU(d, in + (2 * from_stride));
-    const auto r3 = hn::LoadU(d, in + (3 * from_stride));
+    const auto row = [&](int64_t n)
+                         HWY_ATTR { return hn::BitCast(d, hn::LoadU(hn::FixedTag<uint8_t, 16>(), source(i + n, j))); };
+    const auto r0 = row(0);
+    const auto r1 = row(1);
+    const auto r2 = row(2);
+    const auto r3 = row(3);
     const auto even_low = hn::InterleaveLower(d, r0, r2);
     const auto odd_low = hn::InterleaveLower(d, r1, r3);
     const auto even_high = hn::InterleaveUpper(d, r0, r2);
@@ -94,7 +98,7 @@ void transpose(const float* from, int64_t from_stride, float* to, int64_t to_str
     return;
   }
   const bool aligned = reinterpret_cast<uintptr_t>(from) % sizeof(float) == 0;
-  const int64_t first_column = rows > 1 && rows < 4 && to_stride == rows ? interleave(m, rows, columns) : 0;
+  const int64_t first_column = aligned && rows > 1 && rows < 4 && to_stride == rows ? interleave(m, rows, columns) : 0;
   const int64_t first_row =
       aligned && rows >= 4 && columns > 1 && from_stride == columns ? deinterleave(m, rows, columns) : 0;
   for (int64_t i = first_row; i < rows; ++i) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/ints.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/window_tiles.cc"
 #include <hwy/foreach_target.h>
@@ -22,7 +24,8 @@ constexpr int kGroupSize = Kind == Mode::kFours    ? 4
 
 /// The same pointer, of which the compiler knows nothing. It would otherwise work out every offset of an unrolled loop
 /// beforehand, and then load each from the stack.
-HWY_INLINE const float* opaque(const float* pointer) {
+template <typename T>
+HWY_INLINE T* opaque(T* pointer) {
   asm("" : "+r"(pointer));
   return pointer;
 }
@@ -116,66 +119,88 @@ HWY_INLINE void window_channels(const WindowRun& run, int64_t pixel, int64_t cha
   }
 }
 
-// With their weights and an input, the sums of so many pixels fit 16 registers for any width up to 7.
-constexpr int kSlidingPixels = 6;
+/// How many of the columns under a tile's windows are padding.
+struct Overhang {
+  int64_t before;
+  int64_t after;
+};
 
-/// One vector of channels. Neighbouring windows share most of their inputs, and this loads each once.
-template <int Width, int Stride>
-HWY_INLINE void sliding_tile(const WindowRun& run, int64_t pixel, int64_t channel) {
+/// One vector of channels. Neighbouring windows share most of their inputs, and this loads each once. `from` and `to`
+/// are the offsets of its first input inside the image, and of its first result.
+template <int Width, int Stride, int Pixels>
+HWY_INLINE void sliding_tile(const WindowRun& run, Overhang overhang, int64_t channel, int64_t from, int64_t to) {
+  constexpr int kColumns = ((Pixels - 1) * Stride) + Width;
   const int64_t channels = run.channels;
-  V sums[kSlidingPixels];
+  V sums[Pixels];
   const V start = run.bias != nullptr ? load(run.bias + channel) : splat(0);
   STRETTO_UNROLL
-  for (V& sum : sums) sum = start;
+  for (int p = 0; p < Pixels; ++p) sums[p] = start;
 
-  for (const Tap* taps = run.taps.data(); taps < run.taps.data() + run.taps.size(); taps += Width) {
+  for (const Tap& row : run.taps) {
     V weights[Width];
+    const float* weight = row.weights + channel;
     STRETTO_UNROLL
-    for (int tap = 0; tap < Width; ++tap) weights[tap] = load(taps[tap].weights + channel);
-    const float* input = taps->input + (pixel * run.input_step) + channel;
+    for (int tap = 0; tap < Width; ++tap) {
+      if (tap > 0) weight = opaque(weight + channels);
+      weights[tap] = load(weight);
+    }
+    const float* input = row.input + from;
     STRETTO_UNROLL
-    for (int i = 0; i < ((kSlidingPixels - 1) * Stride) + Width; ++i) {
-      if (i > 0) input = opaque(input + channels);
+    for (int i = 0; i < kColumns; ++i) {
+      if (i < Width / 2 && i < overhang.before) continue;
+      if (const int after = kColumns - 1 - i; after < Width / 2 && after < overhang.after) break;
       const V x = load(input);
+      input = opaque(input + channels);
       STRETTO_UNROLL
-      for (int p = 0; p < kSlidingPixels; ++p) {
+      for (int p = 0; p < Pixels; ++p) {
         if (const int tap = i - (p * Stride); tap >= 0 && tap < Width) sums[p] = hn::MulAdd(x, weights[tap], sums[p]);
       }
     }
   }
 
-  int64_t at = (pixel * channels) + channel;
-  STRETTO_UNROLL
-  for (V sum : sums) {
-    if (run.residual != nullptr) sum = sum + load(run.residual + at);
-    store(clamp(sum, splat(run.low), splat(run.high)), run.out + at);
-    at += channels;
+  if (run.residual != nullptr) {
+    const float* residual = run.residual + to;
+    STRETTO_UNROLL
+    for (int p = 0; p < Pixels; ++p, residual = opaque(residual + channels)) sums[p] = sums[p] + load(residual);
   }
+  float* out = run.out + to;
+  STRETTO_UNROLL
+  for (int p = 0; p < Pixels; ++p, out = opaque(out + channels))
+    store(clamp(sums[p], splat(run.low), splat(run.high)), out);
 }
 
-/// Convolves the run's first pixels, and tells how many.
-template <int Width, int Stride>
-HWY_NOINLINE int64_t slide(const WindowRun& shared) {
+/// The last tile of the row, and the last vector of the channels, overlap those before them.
+template <int Width, int Stride, int Pixels>
+void slide(const WindowRun& shared) {
   const WindowRun run = shared;
-  int64_t pixel = 0;
-  for (; pixel + kSlidingPixels <= run.pixels; pixel += kSlidingPixels) {
-    for (int64_t channel = 0; channel < run.channels; channel += kLanes) {
-      sliding_tile<Width, Stride>(run, pixel, std::min(channel, run.channels - kLanes));
+  for (int64_t next = 0; next < run.pixels; next += Pixels) {
+    const int64_t pixel = std::min(next, run.pixels - Pixels);
+    const int64_t column = (pixel * Stride) - run.pad_before;
+    const Overhang overhang{-column, column + ((Pixels - 1) * Stride) + Width - run.image_width};
+    const int64_t from = std::max<int64_t>(column, 0) * run.channels;
+    for (int64_t done = 0; done < run.channels; done += kLanes) {
+      const int64_t channel = std::min(done, run.channels - kLanes);
+      sliding_tile<Width, Stride, Pixels>(run, overhang, channel, from + channel, (pixel * run.channels) + channel);
     }
   }
-  return pixel;
 }
 
-int64_t slide_common_windows(const WindowRun& run) {
-  if (run.pixels < kSlidingPixels) return 0;
-  if (run.input_step == run.channels) {
-    return run.row_taps == 3   ? slide<3, 1>(run)
-           : run.row_taps == 5 ? slide<5, 1>(run)
-           : run.row_taps == 7 ? slide<7, 1>(run)
-                               : 0;
-  }
-  if (run.input_step != 2 * run.channels) return 0;
-  return run.row_taps == 3 ? slide<3, 2>(run) : run.row_taps == 5 ? slide<5, 2>(run) : 0;
+/// With their weights and an input, eight sums fit 16 registers. Seven serve a row that they cover with less overlap.
+template <int Width, int Stride>
+WindowFunction slide_for(int64_t pixels) {
+  const bool sevens = pixels < 8 || round_up(pixels, 7) < round_up(pixels, 8);
+  return pixels < 7 ? nullptr : sevens ? slide<Width, Stride, 7> : slide<Width, Stride, 8>;
+}
+
+WindowFunction convolve_row(const RowShape& row) {
+  if (row.channels < kLanes || row.most_padding > row.kernel / 2) return nullptr;
+  const auto is = [&](int64_t kernel, int64_t stride) { return row.kernel == kernel && row.stride == stride; };
+  return is(3, 1)   ? slide_for<3, 1>(row.pixels)
+         : is(5, 1) ? slide_for<5, 1>(row.pixels)
+         : is(7, 1) ? slide_for<7, 1>(row.pixels)
+         : is(3, 2) ? slide_for<3, 2>(row.pixels)
+         : is(5, 2) ? slide_for<5, 2>(row.pixels)
+                    : nullptr;
 }
 
 template <Mode Kind, int Lanes = kLanes>
@@ -185,14 +210,18 @@ void window(const WindowRun& shared) {
   }
   const WindowRun run = shared;  // No store can change a local copy, so its fields stay in registers.
   // Eight sums at a time hide the latency of a multiply-add.
-  int64_t pixel = Kind == Mode::kConvolve && Lanes == kLanes ? slide_common_windows(shared) : 0;
+  int64_t pixel = 0;
   for (; pixel + 4 <= run.pixels; pixel += 4) window_channels<Kind, Lanes, 4, 2>(run, pixel);
   constexpr int kVectors = kGroupSize<Kind> > 1 ? 4 : Lanes == kLanes ? 8 : 1;
   for (; pixel < run.pixels; ++pixel) window_channels<Kind, Lanes, 1, kVectors>(run, pixel);
 }
 
-constexpr WindowKernels kKernels{window<Mode::kConvolve>, window<Mode::kMax>, window<Mode::kAverage>,
-                                 window<Mode::kFours>, window<Mode::kEights, std::min<int>(kLanes, 8)>};
+constexpr WindowKernels kKernels{window<Mode::kConvolve>,
+                                 window<Mode::kMax>,
+                                 window<Mode::kAverage>,
+                                 window<Mode::kFours>,
+                                 window<Mode::kEights, std::min<int>(kLanes, 8)>,
+                                 convolve_row};
 
 }  // namespace
 }  // namespace stretto::cpu::HWY_NAMESPACE

@@ -20,8 +20,6 @@ struct WindowRun {
   int64_t pixels;
   int64_t channels;
   int64_t input_step;  ///< In floats, from one pixel's window to the next.
-  /// Where the taps come in rows of so many neighbouring pixels; otherwise 0.
-  int64_t row_taps;
   float* out;
 
   // For convolution: out = clamp(sum + bias + residual). The pointers may be null.
@@ -33,9 +31,21 @@ struct WindowRun {
   int64_t weights_step;
   // For an average: out = sum * scale.
   float scale;
+  // For a whole row: the columns of padding before the image, and the columns in it.
+  int64_t pad_before;
+  int64_t image_width;
 };
 
 using WindowFunction = void (*)(const WindowRun& run);
+
+/// A row of a depthwise convolution without dilation.
+struct RowShape {
+  int64_t pixels;
+  int64_t channels;
+  int64_t kernel;
+  int64_t stride;
+  int64_t most_padding;  ///< At either end.
+};
 
 struct WindowKernels {
   WindowFunction convolve;
@@ -44,6 +54,9 @@ struct WindowKernels {
   /// Each group has as many outputs as inputs.
   WindowFunction convolve_fours;
   WindowFunction convolve_eights;
+  /// `convolve` for a whole row with its borders, or null if there is none for that shape. Its run has a tap for each
+  /// row of the kernel, at that row's first weights and the first pixel of its line.
+  WindowFunction (*convolve_row)(const RowShape& shape);
 };
 
 const WindowKernels& window_kernels(Isa isa);
