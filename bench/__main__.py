@@ -71,7 +71,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--models", nargs="+", choices=MODELS, default=MODELS, metavar="MODEL", help="of the suite, or gpt2")
     add("--peers", nargs="*", choices=PEERS, default=PEERS, help="engines to time beside Stretto")
     add("--threads", nargs="+", type=count, default=[1, 2], help="thread counts")
-    add("--rounds", type=count, default=7, help="turns that each engine gets")
+    add("--rounds", type=count, default=7, help="each gives every engine two turns or more, and about 0.3 s")
     add("--exporter", choices=EXPORTERS, default="dynamo", help="which of PyTorch's exporters wrote the files")
     add("--shapes", type=count, default=2000, help="distinct shapes in the memory section")
     add("--programs", type=Path, default=BUILD / "bench", help="the folder of the benchmark's compiled programs")

@@ -61,11 +61,11 @@ ARCHITECTURES: dict[str, Callable[[], nn.Module]] = {
     "bert_base": lambda: Encoder(width=768, layers=12),
     "minilm": lambda: Encoder(width=384, layers=6),
     "bilstm": BiLstm,
-    "googlenet": lambda: torchvision.models.googlenet(aux_logits=False, init_weights=False),
-    "mnasnet": torchvision.models.mnasnet1_0,
-    "rexnet": lambda: timm.create_model("rexnet_100"),
-    "deit_small": lambda: timm.create_model("deit_small_patch16_224"),
-    "mobilevit_xs": lambda: timm.create_model("mobilevit_xs"),
+    "dla34": lambda: timm.create_model("dla34"),
+    "res2net50": lambda: timm.create_model("res2net50_26w_4s"),
+    "fbnet_c": lambda: timm.create_model("fbnetc_100"),
+    "pit_xs": lambda: timm.create_model("pit_xs_224"),
+    "edgenext_xs": lambda: timm.create_model("edgenext_x_small"),
 }
 
 

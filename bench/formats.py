@@ -13,7 +13,7 @@ from pathlib import Path
 
 import stretto
 from bench.isolation import in_interpreter
-from bench.race import PAUSE_SECONDS, ROUND_SECONDS, TOLERANCE, Entry, time_call, time_round
+from bench.race import ROUND_SECONDS, TOLERANCE, Entry, time_call, time_turn, wait_for_idle_workers
 from bench.suite import SUITE, Array, relative_error
 
 BASELINE = "onnx"
@@ -35,8 +35,7 @@ class FormatRace:
 
     def over_baseline(self, form: str) -> float | None:
         """The median, over all turns, of that file's time over the ONNX file's in the same turn."""
-        own, baseline = self.entries[form].round_medians_ms, self.entries[BASELINE].round_medians_ms
-        return statistics.median(a / b for a, b in zip(own, baseline, strict=True)) if own and baseline else None
+        return self.entries[form].over(self.entries[BASELINE])
 
 
 @dataclass(frozen=True)
@@ -57,14 +56,14 @@ def _open(path: Path, inputs: Sequence[Array], threads: int) -> stretto.Engine:
 
 def _alternate(calls: list[tuple[Entry, Callable[[], object]]]) -> None:
     """One round of single calls in turn, so that a drift of the machine falls on all files alike."""
-    time.sleep(PAUSE_SECONDS)
+    wait_for_idle_workers()
     end = time.perf_counter() + ROUND_SECONDS * len(calls)
     for turn in itertools.count():
         if turn >= len(calls) and time.perf_counter() > end:
             return
         first = turn % len(calls) if calls else 0
         for entry, call in calls[first:] + calls[:first]:
-            entry.round_medians_ms.append(time_call(call))
+            entry.turn_medians_ms.append(time_call(call))
 
 
 def measure(name: str, subject: Subject, onnx_file: Path, threads: int, rounds: int) -> FormatRace:
@@ -89,10 +88,10 @@ def measure(name: str, subject: Subject, onnx_file: Path, threads: int, rounds: 
         calls.append((entry, partial(engine, *inputs)))
     framework = race.entries[subject.framework] = Entry()
     for _ in range(rounds):
-        framework.round_medians_ms.append(time_round(subject.call))
+        framework.turn_medians_ms.append(time_turn(subject.call))
         _alternate(calls)
     for entry in race.entries.values():
-        entry.median_ms = statistics.median(entry.round_medians_ms) if entry.round_medians_ms else None
+        entry.median_ms = statistics.median(entry.turn_medians_ms) if entry.turn_medians_ms else None
     return race
 
 

@@ -1,4 +1,4 @@
-"""Times engines against each other on one workload: outputs checked first, then alternating rounds, then medians."""
+"""Times engines against each other on one workload: outputs checked first, then alternating turns, then medians."""
 
 import statistics
 import time
@@ -14,9 +14,14 @@ TOLERANCE = 1e-4
 # A peer may spend accuracy and still count. Beyond this it computes something else.
 PEER_TOLERANCE = 5e-2
 # Longer than any engine's workers spin after a run.
-PAUSE_SECONDS = 0.25
+LONGEST_PAUSE_SECONDS = 0.25
+# Another thread's time is only counted at the kernel's ticks, and this spans one.
+GLANCE_SECONDS = 0.011
+# A shared machine's speed changes within a second, so the turns that are compared must lie close together.
+TURN_SECONDS = 0.05
+# A round gives each engine this long, and at least two turns.
 ROUND_SECONDS = 0.3
-LEAST_CALLS_PER_ROUND = 3
+LEAST_TURNS_PER_ROUND = 2
 
 
 @dataclass
@@ -25,9 +30,15 @@ class Entry:
 
     error: float | None = None
     open_to_first_result_ms: float | None = None
-    round_medians_ms: list[float] = field(default_factory=list)
+    turn_medians_ms: list[float] = field(default_factory=list)
     median_ms: float | None = None
     problem: str | None = None
+
+    def over(self, other: "Entry") -> float | None:
+        """This time over the other's: the median of that ratio in each pair of turns."""
+        if not self.turn_medians_ms or not other.turn_medians_ms:
+            return None
+        return statistics.median(a / b for a, b in zip(self.turn_medians_ms, other.turn_medians_ms, strict=True))
 
 
 @dataclass
@@ -48,24 +59,35 @@ def time_call(call: Callable[[], object]) -> float:
     return 1000 * (time.perf_counter() - start)
 
 
-def time_round(call: Callable[[], object]) -> float:
-    """The median milliseconds of a burst of calls, after one that wakes the workers and refills the caches."""
-    time.sleep(PAUSE_SECONDS)
-    call()
-    times: list[float] = []
-    while len(times) < LEAST_CALLS_PER_ROUND or sum(times) < 1000 * ROUND_SECONDS:
+def wait_for_idle_workers() -> None:
+    """Sleeps until no thread of this process spins."""
+    deadline = time.perf_counter() + LONGEST_PAUSE_SECONDS
+    while time.perf_counter() < deadline:
+        before = time.process_time()
+        time.sleep(GLANCE_SECONDS)
+        if time.process_time() - before < GLANCE_SECONDS / 10:
+            return
+
+
+def time_turn(call: Callable[[], object]) -> float:
+    """The median milliseconds of a burst of calls. The first warms up, and counts only if it fills the turn."""
+    wait_for_idle_workers()
+    times = [time_call(call)]
+    while sum(times) < 1000 * TURN_SECONDS:
         times.append(time_call(call))
-    return statistics.median(times)
+    return statistics.median(times[1:] or times)
 
 
 def take_turns(running: list[tuple[Entry, Callable[[], object]]], rounds: int) -> None:
-    """Fills in each entry's times. Another goes first in each round."""
-    for _ in range(rounds):
+    """Fills in each entry's times. The order rotates."""
+    turns, end = 0, time.perf_counter() + rounds * ROUND_SECONDS * len(running)
+    while turns < rounds * LEAST_TURNS_PER_ROUND or time.perf_counter() < end:
         for entry, call in running:
-            entry.round_medians_ms.append(time_round(call))
+            entry.turn_medians_ms.append(time_turn(call))
         running = running[1:] + running[:1]
+        turns += 1
     for entry, _ in running:
-        entry.median_ms = statistics.median(entry.round_medians_ms)
+        entry.median_ms = statistics.median(entry.turn_medians_ms)
 
 
 def enter(engine: str, workload: Workload, threads: int, expected: Sequence[Array]) -> tuple[Entry, Runner | None]:
@@ -93,8 +115,8 @@ def race(workload: Workload, peers: Sequence[str], threads: int, rounds: int) ->
     entries = {engine: entry for engine, (entry, _) in entered.items()}
 
     def speedup(rivals: Sequence[str]) -> float | None:
-        times = [entry.median_ms for engine, entry in entries.items() if engine in rivals and entry.median_ms]
-        own = entries["stretto"].median_ms
-        return min(times) / own if times and own else None
+        return min(
+            filter(None, (entries[name].over(entries["stretto"]) for name in rivals if name in entries)), default=None
+        )
 
     return Race(workload.name, threads, entries, speedup([REFERENCE]), speedup(peers))

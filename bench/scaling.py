@@ -1,5 +1,6 @@
 """How Stretto's cost grows with the input and with its callers, and what a call costs by itself."""
 
+import math
 import statistics
 import subprocess
 import time
@@ -13,7 +14,7 @@ import onnx
 
 from bench.engines import Workload, open_stretto
 from bench.isolation import isolated
-from bench.race import Entry, take_turns, time_round
+from bench.race import Entry, take_turns
 from bench.suite import SUITE, VARIANTS, Feeds, cached_file, exported_file, image_feeds, token_feeds
 
 LARGE_BATCH = 16
@@ -53,9 +54,8 @@ def measure_growth(name: str, path: Path, small: Feeds, large: Feeds, rounds: in
         arenas.append(engine.profile(feeds, runs=1, as_dict=True)["arena_bytes"])
         calls.append(partial(engine.run, feeds))
     take_turns(list(zip(entries, calls, strict=True)), rounds)
-    ratios = [b / a for a, b in zip(entries[0].round_medians_ms, entries[1].round_medians_ms, strict=True)]
     return [
-        Figure(f"{name}: time", statistics.median(ratios), "x"),
+        Figure(f"{name}: time", entries[1].over(entries[0]) or math.nan, "x"),
         Figure(f"{name}: arena", arenas[1] / arenas[0], "x"),
     ]
 
@@ -93,10 +93,9 @@ def measure_call_cost(program: Path, rounds: int) -> list[Figure]:
         for _ in range(CALLS_AT_A_TIME):
             calls[engine]()
 
-    turns = [{engine: time_round(partial(repeat, engine)) for engine in calls} for _ in range(rounds)]
-    microseconds = {
-        engine: 1000 * statistics.median(turn[engine] for turn in turns) / CALLS_AT_A_TIME for engine in calls
-    }
+    entries = {engine: Entry() for engine in calls}
+    take_turns([(entry, partial(repeat, engine)) for engine, entry in entries.items()], rounds)
+    microseconds = {engine: 1000 * (entry.median_ms or math.nan) / CALLS_AT_A_TIME for engine, entry in entries.items()}
     return [
         Figure("one operator from C", nanoseconds / 1000, " us"),
         *(Figure(f"one operator from Python, {engine}", value, " us") for engine, value in microseconds.items()),

@@ -78,11 +78,11 @@ EXPORTED = [name for name, model in SUITE.items() if model.corpus_file is None]
 FURTHER = {
     model.name: model
     for model in (
-        Model("googlenet", image_feeds),
-        Model("mnasnet", image_feeds),
-        Model("rexnet", image_feeds),
-        Model("deit_small", image_feeds),
-        Model("mobilevit_xs", partial(image_feeds, height=256, width=256)),
+        Model("dla34", image_feeds),
+        Model("res2net50", image_feeds),
+        Model("fbnet_c", image_feeds),
+        Model("pit_xs", image_feeds),
+        Model("edgenext_xs", partial(image_feeds, height=256, width=256)),
     )
 }
 # Exported like the suite's. The first is a baseline of the formats section.

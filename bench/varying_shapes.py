@@ -2,7 +2,6 @@
 
 import os
 import statistics
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from bench.engines import ENGINES, Runner, Workload
-from bench.race import PAUSE_SECONDS, time_call
+from bench.race import time_call, wait_for_idle_workers
 from bench.suite import token_feeds
 
 LENGTHS = range(8, 128, 2)
@@ -39,7 +38,7 @@ def open_warm(engine: str, path: Path, threads: int) -> Runner:
     """A fresh engine that has prepared its weights on one length outside LENGTHS."""
     feeds = token_feeds(np.random.default_rng(0), LENGTHS.stop)
     run = ENGINES[engine](Workload(path.stem, path, feeds), threads)()
-    time.sleep(PAUSE_SECONDS)
+    wait_for_idle_workers()
     run(feeds)
     return run
 
