@@ -127,7 +127,7 @@ void translate(const std::exception_ptr& exception, void* /*payload*/) {
   try {
     std::rethrow_exception(exception);
   } catch (const Error& error) {
-    if (error.kind() == ErrorKind::kInterrupted) return raise_from_handler();
+    if (error.kind() == ErrorKind::kInterrupted && raise_from_handler()) return;
     const nb::object raised = nb::module_::import_("stretto._errors")
                                   .attr("from_status")(static_cast<int>(error.kind()), to_text(error.what()));
     PyErr_SetObject(raised.type().ptr(), raised.ptr());
@@ -197,6 +197,16 @@ void define_engine(nb::module_& module) {
           kWithoutGil);
 }
 
+void define_stop_flag(nb::module_& module) {
+  nb::class_<StopFlag>(module, "StopFlag")
+      .def(nb::init<>())
+      .def("set", [](StopFlag& self) { self.is_set = true; })
+      .def("watch", [](const StopFlag& self, nb::handle work) {
+        const StopScope scope(self);
+        return work();
+      });
+}
+
 void define(nb::module_& module) {
   // A daemon thread may rightly hold an engine when the interpreter ends.
   nb::set_leak_warnings(false);
@@ -204,6 +214,7 @@ void define(nb::module_& module) {
   watch_signals();
   define_options(module);
   define_engine(module);
+  define_stop_flag(module);
   define_quantization(module);
 
   module.def("devices", list_devices);

@@ -40,7 +40,7 @@ class LimitError(Error):
 
 
 class CancelledError(Error):
-    """`Engine.cancel` stopped the run."""
+    """`Engine.cancel`, or the `RunOptions.terminate` of the drop-in for ONNX Runtime, stopped the run."""
 
     __module__ = "stretto"
 
@@ -57,6 +57,7 @@ _BY_STATUS = {
     3: UnsupportedError,
     4: BadInputError,
     5: LimitError,
+    7: CancelledError,
     8: CancelledError,
 }
 

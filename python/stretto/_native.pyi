@@ -1,10 +1,11 @@
 """The compiled part of the package; see native/module.cc."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from numpy.typing import NDArray
 
+_T = TypeVar("_T")
 _CodedArray: TypeAlias = tuple[int, NDArray[Any]]
 _Port: TypeAlias = tuple[str, int, tuple[int | str, ...] | None, bool]
 _Value: TypeAlias = _CodedArray | DeviceTensor
@@ -37,6 +38,10 @@ class Calibration:
     percentile: float | None
     max_error: float | None
     def save_ranges(self, path: bytes, /) -> None: ...
+
+class StopFlag:
+    def set(self) -> None: ...
+    def watch(self, work: Callable[[], _T], /) -> _T: ...
 
 class DeviceTensor:
     def code(self) -> int: ...

@@ -84,7 +84,8 @@ Engine calibrate(const Engine& source, const QuantizeArguments& arguments, bool 
   }
 }
 
-void check_without_data(const Options& options, const Calibration& calibration) {
+void check_without_data(const Options& options, const QuantizeArguments& arguments) {
+  const Calibration& calibration = arguments.calibration;
   if (options.ranges.empty() && options.weights.empty()) {
     fail_usage("expected --data to calibrate on; only --ranges and --weights can do without");
   }
@@ -92,13 +93,14 @@ void check_without_data(const Options& options, const Calibration& calibration) 
       !calibration.save_ranges.empty()) {
     fail_usage("--method, --percentile, --max-error and --save-ranges need --data");
   }
+  if (!arguments.picture.is_default()) fail_usage("--mean, --std, --pixel-range and --bgr need --data");
 }
 
 }  // namespace
 
 void quantize(const CommonArguments& common, const QuantizeArguments& arguments) {
   const bool has_data = !arguments.data.empty();
-  if (!has_data) check_without_data(common.options, arguments.calibration);
+  if (!has_data) check_without_data(common.options, arguments);
   if (arguments.output_file.empty() && (!has_data || arguments.calibration.save_ranges.empty())) {
     fail_usage("expected -o X.stretto, or --save-ranges, to keep the result");
   }

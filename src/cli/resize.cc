@@ -5,6 +5,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "cli/elements.h"
+
 namespace stretto::cli {
 namespace {
 
@@ -32,7 +34,8 @@ Taps taps_for(size_t target, size_t source_size, size_t target_size) {
 template <class Sample>
 std::vector<float> resize_axis(const std::vector<Sample>& source, size_t outer, size_t source_size, size_t target_size,
                                size_t inner) {
-  std::vector<float> result(outer * target_size * inner);
+  std::vector<float> result(
+      element_count({static_cast<int64_t>(outer), static_cast<int64_t>(target_size), static_cast<int64_t>(inner)}));
   for (size_t target = 0; target < target_size; ++target) {
     const auto [first, weights] = taps_for(target, source_size, target_size);
     for (size_t o = 0; o < outer; ++o) {

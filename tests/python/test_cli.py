@@ -129,6 +129,11 @@ def test_labels_in_any_dress(labels):
     assert [entry["probability"] for entry in row] == pytest.approx([0.5, 0.3, 0.2])
 
 
+def test_a_blank_line_among_the_labels_is_a_class():
+    (row,) = classify([[0.3, 0.2, 0.5]], b"cat\r\n\r\ndog\r\n\r\n")["classes"]["rows"]
+    assert [(entry["index"], entry["label"]) for entry in row] == [(2, "dog"), (0, "cat"), (1, "")]
+
+
 def test_logits_are_shown_after_softmax_for_each_row():
     logits = np.log([[1, 3, 4], [6, 1, 1]]).reshape(2, 3, 1, 1)
     output = classify(logits, b"a\nb\nc\n", "--top", "1", run=command)

@@ -2,6 +2,7 @@
 
 import io
 import subprocess
+import zipfile
 from pathlib import Path
 
 import ml_dtypes
@@ -96,6 +97,13 @@ def test_files_find_their_inputs(model, files):
     outputs = run_outputs(model, *files.split())
     assert list(outputs) == ["sum", "difference"]
     assert_same(outputs["difference"], A - B)
+
+
+def test_npz_may_hold_an_archivers_own_entries(model):
+    with zipfile.ZipFile("named.npz", "a") as archive:
+        archive.writestr("__MACOSX/._a.npy", b"\0\5\26\7")
+        archive.writestr("folder/", b"")
+    assert_same(run_outputs(model, "named.npz")["difference"], A - B)
 
 
 def test_positional_arrays_keep_their_order_past_ten():

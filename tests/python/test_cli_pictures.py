@@ -1,5 +1,6 @@
 """How `stretto run` turns a picture into an input. The expected pixels are Pillow's."""
 
+import struct
 import zlib
 from pathlib import Path
 
@@ -29,6 +30,17 @@ def assert_close(actual, expected):
 @pytest.mark.parametrize("name", [name for name in EXPECTED if name.endswith((".png", ".jpg"))])
 def test_every_kind_of_picture_decodes(name):
     assert_same(as_input(name, "uint8", "h, w, 3"), EXPECTED[name])
+
+
+def png_chunk(kind, content):
+    return len(content).to_bytes(4) + kind + content + zlib.crc32(kind + content).to_bytes(4)
+
+
+def test_a_png_is_turned_upright():
+    whole = (FIXTURES / "rgb.png").read_bytes()
+    turn_clockwise = b"MM\0*" + struct.pack(">IHHHIHHI", 8, 1, 0x0112, 3, 1, 6, 0, 0)
+    Path("turned.png").write_bytes(whole[:33] + png_chunk(b"eXIf", turn_clockwise) + whole[33:])
+    assert_same(run_outputs(save_model(identity("uint8", "h, w, 3")), "turned.png")["y"], np.rot90(RGB, -1))
 
 
 def test_sixteen_bits_keep_their_precision():
@@ -99,10 +111,16 @@ def test_what_would_be_nonsense_is_refused(dtype, sizes, options, status, cause)
     assert cause in command("run", model, FIXTURES / "rgb.png", *options.split(), status=status)
 
 
+def test_a_resize_whose_size_overflows_is_refused():
+    header = png_chunk(b"IHDR", struct.pack(">IIB4x", 1, 2**19, 8))
+    pixels = png_chunk(b"IDAT", zlib.compress(bytes(2 * 2**19)))
+    Path("tall.png").write_bytes(b"\x89PNG\r\n\x1a\n" + header + pixels + png_chunk(b"IEND", b""))
+    assert "impossible" in command("run", save_model(identity("uint8", f"1, {2**45}, 3")), "tall.png", status=1)
+
+
 def vast_png():
     whole = (FIXTURES / "rgb.png").read_bytes()
-    header = b"IHDR" + (500_000).to_bytes(4) * 2 + whole[24:29]
-    return whole[:12] + header + zlib.crc32(header).to_bytes(4) + whole[33:]
+    return whole[:8] + png_chunk(b"IHDR", (500_000).to_bytes(4) * 2 + whole[24:29]) + whole[33:]
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,25 @@
 """The drop-ins for ONNX Runtime and Paddle Inference. tests/frameworks and tests/paddle compare them with those."""
 
 import queue
+import threading
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 import stretto
 from stretto.compat import onnxruntime, paddle
-from support import PATIENCE_SECONDS, SUM_AND_DIFFERENCE, assert_same, make_model, model_bytes, save_model
+from support import (
+    COUNTER,
+    COUNTER_CONSTANTS,
+    PATIENCE_SECONDS,
+    SUM_AND_DIFFERENCE,
+    assert_same,
+    make_model,
+    model_bytes,
+    save_model,
+)
 
 pytestmark = pytest.mark.usefixtures("workspace")
 
@@ -34,6 +45,37 @@ def test_session_runs_the_outputs_asked_for():
     assert (results, user_data, '"b"' in error) == ([], "mine", True)
 
 
+def test_terminate_stops_the_runs_with_those_options_and_no_others():
+    begun, go_on, answers = threading.Semaphore(0), threading.Event(), queue.Queue()
+
+    def wait(steps):
+        begun.release()
+        go_on.wait(PATIENCE_SECONDS)
+        return steps
+
+    model = make_model(COUNTER, **COUNTER_CONSTANTS)
+    model.graph.node[0].input[0] = "awaited"
+    model.graph.node.insert(0, onnx.helper.make_node("Wait", ["steps"], ["awaited"], domain="test"))
+    operators = {"test::Wait": stretto.Operator(lambda steps: steps, wait)}
+    session = onnxruntime.InferenceSession(model.SerializeToString(), operators=operators)
+    options = {"stopped": onnxruntime.RunOptions(), "spared": onnxruntime.RunOptions()}
+    for name, own in options.items():
+        session.run_async(None, {"steps": 100}, lambda y, name, error: answers.put((name, y, error)), name, own)
+        assert begun.acquire(timeout=PATIENCE_SECONDS)
+    options["stopped"].terminate = True
+    go_on.set()
+    outcomes = sorted(answers.get(timeout=PATIENCE_SECONDS) for _ in options)
+    assert outcomes == [("spared", [100], ""), ("stopped", [], "interrupted")]
+    options["stopped"].terminate = False
+    assert session.run(None, {"steps": 3}, options["stopped"]) == [3]
+
+
+def test_run_async_answers_whatever_goes_wrong():
+    session, answers = onnxruntime.InferenceSession(model_bytes(SILU)), queue.Queue()
+    session.run_async(None, {"x": [1.0]}, lambda *answer: answers.put(answer), None, "no options")
+    assert "terminate" in answers.get(timeout=PATIENCE_SECONDS)[2]
+
+
 def test_session_describes_the_model_in_the_files_words():
     model = make_model(
         "(double[n, ?, 2] x, double[2] w) => (double[?, k] y) { s = Add(x, w) y = Flatten(s) }", w=np.ones(2)
@@ -51,6 +93,9 @@ def test_session_describes_the_model_in_the_files_words():
 def test_session_opens_other_formats():
     stretto.load(model_bytes(SUM_AND_DIFFERENCE)).save("model.stretto")
     assert onnxruntime.InferenceSession("model.stretto").get_inputs()[0].shape == ["n", 2]
+    options = onnxruntime.SessionOptions()
+    options.add_free_dimension_override_by_name("n", 5)
+    assert onnxruntime.InferenceSession("model.stretto", options).get_inputs()[0].shape == [5, 2]
     session = onnxruntime.InferenceSession(PADDLE_MODELS / "classifier")
     assert session.get_modelmeta().custom_metadata_map["format"] == "paddle"
 
@@ -178,6 +223,8 @@ def test_switches():
 
 def test_gpu_switches(monkeypatch):
     config = paddle.Config()
+    with pytest.warns(RuntimeWarning, match="call enable_use_gpu first"):
+        config.enable_tensorrt_engine()
     config.enable_use_gpu(100, 1)
     config.enable_tensorrt_engine(workspace_size=1024, precision_mode=paddle.PrecisionType.Half)
     monkeypatch.setenv("STRETTO_PADDLE_GPU", "opencl")

@@ -1,6 +1,7 @@
 """Paddle's files: where they are found, what is made of them, and what is said of bad ones."""
 
 import json
+import struct
 import zipfile
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pytest
 
 import stretto
 from bench.suite import relative_error
-from paddle_files import combined, operation, program, record, variable
+from paddle_files import combined, field, fields, operation, program, record, variable, varint
 from support import FIXTURES, assert_same
 
 pytestmark = pytest.mark.usefixtures("workspace")
@@ -204,6 +205,14 @@ def test_errors_name_the_operation():
         stretto.load(chain("relu", fuse_activation="gelu"))
     with pytest.raises(stretto.InvalidModelError, match=r'node "x1" \(pool2d\).*"strides" must be'):
         stretto.load(chain("pool2d", shape=[1, 1, 4, 4], ksize=[2, 2], strides="2"))
+
+
+def test_a_float_attribute_may_be_stored_as_a_double_or_an_int64():
+    as_double = field(1, "scale") + varint(8 * 19 + 1) + struct.pack("<d", 2.5)
+    as_int64 = field(1, "bias") + field(13, -3)
+    (step,) = fields(operation("scale", {"X": "x"}, {"Out": "y"}, bias_after_scale=True), 4)
+    model = program(["x"], ["y"], variable("x", [-1, 3]), field(4, step + field(4, [as_double, as_int64])))
+    assert_same(stretto.load(model)(X), X * np.float32(2.5) - np.float32(3))
 
 
 def test_pad2d():

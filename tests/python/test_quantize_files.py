@@ -76,7 +76,7 @@ def tensorrt_cache(extents: dict[str, float], mark: str = "", end: str = "\n") -
     return written(mark + end.join(["TRT-8601-EntropyCalibration2", *lines, ""]))
 
 
-@pytest.mark.parametrize(("mark", "end"), [("", "\n"), ("\ufeff", "\r\n")])
+@pytest.mark.parametrize(("mark", "end"), [("", "\n"), ("\ufeff", "\r\n"), ("", "\r"), ("\r\n", "\r\n \r\n")])
 def test_tensorrts_cache_is_read(mark, end):
     extents = {"(Unnamed Layer* 1) [Constant]_output": 3, "x": 2, "scope/y:0": 5, "mask": np.inf}
     cache = tensorrt_cache(extents, mark, end)
@@ -134,6 +134,7 @@ def test_given_ranges_can_be_guarded():
         ({"ranges": {"x": [0, 1]}, "channel_means": {"layer": [0, 0]}}, "2 input channels, but it has 32"),
         ("TRT-8601-MinMaxCalibration\n", "holds no scales"),
         ("TRT-8601-MinMaxCalibration\nx: 3c010a14\ny: 3c01", "line 3 is not a name, a colon and a scale"),
+        ("TRT-8601-MinMaxCalibration\r\n\r\nx: 3c01\r\n", "line 3 is not"),
         ("TRT-8601-MinMaxCalibration\nx: 0.007874", "line 2 is not"),
     ],
     ids=lambda value: str(value)[:40],
@@ -251,6 +252,7 @@ def test_the_command_names_what_is_wrong(folder):
     assert "expected --data" in message("-o", "x.stretto", status=2)
     assert "expected -o" in message("--data", folder, status=2)
     assert "need --data" in message("-o", "x.stretto", "--weights", "int8", "--max-error", "1", status=2)
+    assert "--bgr need --data" in message("-o", "x.stretto", "--weights", "int8", "--mean", "127", status=2)
     Path("empty").mkdir()
     assert "empty: the calibration data is empty" in message("-o", "x.stretto", "--data", "empty")
     assert "absent" in message("-o", "x.stretto", "--data", "absent")

@@ -10,8 +10,9 @@ from enum import IntEnum
 from typing import Any, NoReturn, TypeAlias
 
 import stretto
+from stretto import _native
 from stretto._arrays import Array
-from stretto.compat._onnx_header import Header, ModelMetadata, Size, read_header
+from stretto.compat._onnx_header import ModelMetadata, Size, read_header
 
 __all__ = [
     "ExecutionMode",
@@ -101,13 +102,21 @@ class SessionOptions:
 
 @dataclass(slots=True)
 class RunOptions:
-    """`terminate` refuses runs that have not begun. The others are only recorded."""
+    """`terminate` stops the runs that were given these options, and refuses more. The others are only recorded."""
+
+    _runs: set["_native.StopFlag"] = field(default_factory=set, init=False, repr=False, compare=False)
 
     terminate: bool = False
     only_execute_path_to_fetches: bool = False
     log_severity_level: int = -1
     log_verbosity_level: int = 0
     logid: str = ""
+
+    def __setattr__(self, name: str, value: object) -> None:
+        object.__setattr__(self, name, value)
+        if name == "terminate" and value:
+            for flag in self._runs.copy():
+                flag.set()
 
 
 @dataclass(frozen=True)
@@ -142,8 +151,20 @@ class InferenceSession:
         self._header = read_header(path_or_bytes)
         for own_part in ("disabled_optimizers", "enable_fallback"):
             options.pop(own_part, None)
-        self._load_options = _to_load_options(self._session_options, self._header) | options
+        self._load_options = _to_load_options(self._session_options) | options
+        if "shapes" not in options and (fixed := getattr(self._session_options, "_fixed_sizes", None)):
+            self._load_options["shapes"] = {
+                name: [fixed.get(size, size) for size in shape]
+                for name, shape in self._declared_inputs().items()
+                if not fixed.keys().isdisjoint(shape)
+            }
         self._open(_usable_providers(providers, provider_options))
+
+    def _declared_inputs(self) -> Mapping[str, Sequence[Size]]:
+        """Outside ONNX, only a load tells the names of the sizes."""
+        if self._header is not None:
+            return self._header.inputs
+        return {port.name: port.shape or () for port in stretto.load(self._source, **self._load_options).inputs}
 
     def _open(self, providers: dict[str, _Settings]) -> None:
         self.engine = stretto.load(self._source, **_to_backend(*next(iter(providers.items()))) | self._load_options)
@@ -155,13 +176,23 @@ class InferenceSession:
         """The named outputs, or with no names all of them."""
         if isinstance(output_names, str):
             raise TypeError(f"output_names must be a list of names, such as [{output_names!r}]")
-        if run_options is not None and run_options.terminate:
-            raise stretto.Error("the run's options say to terminate")
-        results = self.engine.run(input_feed)
+        results = self.engine.run(input_feed) if run_options is None else self._run_with(input_feed, run_options)
         try:
             return [results[name] for name in output_names or results]
         except KeyError as name:
             raise stretto.InvalidArgumentError(f"the model has no output {name}; it has {list(results)}") from None
+
+    def _run_with(self, inputs: Mapping[str, Any], options: RunOptions) -> dict[str, Array]:
+        """`Engine.cancel` would also stop the runs that have other options."""
+        flag = _native.StopFlag()
+        runs: set[_native.StopFlag] = getattr(options, "_runs", set())  # ONNX Runtime's own options have none
+        runs.add(flag)  # before the test, so that no change is missed
+        try:
+            if options.terminate:
+                raise stretto.CancelledError("the run's options say to terminate")
+            return flag.watch(lambda: self.engine.run(inputs))
+        finally:
+            runs.discard(flag)
 
     def run_async(
         self,
@@ -176,7 +207,7 @@ class InferenceSession:
         def work() -> None:
             try:
                 results, error = self.run(output_names, input_feed, run_options), ""
-            except (stretto.Error, TypeError) as failure:
+            except Exception as failure:  # the caller may be waiting for the callback
                 results, error = [], str(failure)
             callback(results, user_data, error)
 
@@ -259,7 +290,7 @@ def set_default_logger_severity(severity: int, /) -> None:
     stretto.set_log_level(("debug", "info", "warning", "off", "off")[severity])
 
 
-def _to_load_options(options: SessionOptions, header: Header | None) -> dict[str, Any]:
+def _to_load_options(options: SessionOptions) -> dict[str, Any]:
     if options.enable_profiling:
         raise stretto.UnsupportedError("enable_profiling is not supported; call session.engine.profile(inputs)")
     if options.optimized_model_filepath:
@@ -267,12 +298,6 @@ def _to_load_options(options: SessionOptions, header: Header | None) -> dict[str
     chosen: dict[str, Any] = {"threads": max(options.intra_op_num_threads, 0)}
     if int(options.graph_optimization_level) == GraphOptimizationLevel.ORT_DISABLE_ALL:
         chosen["disabled_rules"] = "all"
-    if header and (fixed := getattr(options, "_fixed_sizes", None)):
-        chosen["shapes"] = {
-            name: [fixed.get(size, size) for size in shape]
-            for name, shape in header.inputs.items()
-            if not fixed.keys().isdisjoint(shape)
-        }
     return chosen
 
 

@@ -130,13 +130,21 @@ std::string_view trimmed(std::string_view text) {
   return text.substr(0, text.find_last_not_of(kSpace) + 1);
 }
 
+/// Removes the first line with its end, which may be of any kind.
+std::string_view take_line(std::string_view& text) {
+  const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
+  text.remove_prefix(line.size());
+  text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<size_t>(text.size(), 1));
+  return line;
+}
+
 /// After a line such as "TRT-8601-EntropyCalibration2", each is "NAME: 3c010a14". The digits are the bits of a float,
 /// the size of one of 127 steps on either side of 0. A name may contain colons.
 Recipe parse_tensorrt(std::string_view text) {
+  take_line(text);
   Recipe recipe;
-  for (int64_t number = 2; text.find('\n') != std::string_view::npos; ++number) {
-    text.remove_prefix(text.find('\n') + 1);
-    const std::string_view line = trimmed(text.substr(0, text.find('\n')));
+  for (int64_t number = 2; !text.empty(); ++number) {
+    const std::string_view line = trimmed(take_line(text));
     if (line.empty()) continue;
     const size_t colon = line.rfind(':');
     const std::string_view digits = trimmed(line.substr(colon + 1));

@@ -79,6 +79,7 @@ std::vector<NamedTensor> decode_npz(std::string_view bytes) {
     const char* entry = zip_get_name(archive.get(), i, 0);
     if (!entry) fail("the archive is damaged: {}", zip_strerror(archive.get()));
     std::string_view name = entry;
+    if (name.ends_with('/') || name.starts_with("__MACOSX/")) continue;  // an archiver's own entries
     if (name.ends_with(kSuffix)) name.remove_suffix(kSuffix.size());
     arrays.push_back({std::string(name), concerning(entry, [&] { return read_entry(archive.get(), i); })});
   }

@@ -22,7 +22,7 @@ class PngDecoder {
     if (!info_) throw std::bad_alloc();
     if (setjmp(png_jmpbuf(png_)) != 0) fail("cannot decode the PNG: {}", reason_);
     read();
-    return std::move(picture_);
+    return make_upright(std::move(picture_), exif());
   }
 
  private:
@@ -55,6 +55,13 @@ class PngDecoder {
         png_read_row(png_, reinterpret_cast<png_bytep>(&picture_.samples[row * row_size]), nullptr);
       }
     }
+  }
+
+  std::string_view exif() const {
+    png_uint_32 size = 0;
+    png_bytep data = nullptr;
+    if (png_get_eXIf_1(png_, info_, &size, &data) == 0) return {};
+    return {reinterpret_cast<const char*>(data), size};
   }
 
   std::string_view rest_;

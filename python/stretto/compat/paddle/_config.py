@@ -172,6 +172,8 @@ class Config:
         if self._gpu:
             self._tensorrt, self._workspace_size = True, workspace_size
             self._tensorrt_precision = PrecisionType(int(precision_mode))
+        else:
+            self._warn("enable_tensorrt_engine is ignored; call enable_use_gpu first", stacklevel=3)
 
     def tensorrt_engine_enabled(self) -> bool:
         return self._tensorrt
@@ -269,6 +271,7 @@ class Config:
                 self._warn("int8 is enabled, but no layer runs in it; stretto.quantize calibrates a model")
         return engine
 
-    def _warn(self, message: str) -> None:
+    def _warn(self, message: str, stacklevel: int = 4) -> None:
+        """By default it points at the caller of create_predictor."""
         if not self._quiet:
-            warnings.warn(message, RuntimeWarning, stacklevel=4)  # the caller of create_predictor
+            warnings.warn(message, RuntimeWarning, stacklevel=stacklevel)
