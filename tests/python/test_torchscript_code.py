@@ -172,3 +172,19 @@ def test_state_belongs_to_a_clone_until_it_is_reset():
     engine(inputs[0])
     np.testing.assert_allclose(engine.clone()(inputs[0]), outputs[0], rtol=1e-5, atol=1e-6)
     np.testing.assert_allclose(engine(inputs[1]), outputs[1], rtol=1e-5, atol=1e-6)
+
+
+def test_a_real_view_changes_its_shape_alone():
+    body = """
+        z = torch.view_as_complex(torch.clone(x))
+        _0 = torch.unsqueeze_(torch.view_as_real(z), 0)
+        return torch.real(z)"""
+    assert_same(stretto.load(forward(body))(np.float32([[1, 2], [3, 4]])), np.float32([1, 3]))
+
+
+def test_the_fields_of_a_percent_format():
+    body = 'ops.prim.RaiseException(torch.percentFormat("{}", 1.5, 1.5, 1.5))\nreturn x'
+    with pytest.raises(stretto.Error, match=r"raises 1 1\.500000 1\.500000E\+00"):
+        stretto.load(forward(body.format("%d %f %E")))(X)
+    with pytest.raises(stretto.Error, match="a field that TorchScript does not know"):
+        stretto.load(forward(body.format("%d %f %.2f")))(X)

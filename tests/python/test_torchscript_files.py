@@ -203,3 +203,46 @@ def test_damage_anywhere_gives_an_error_or_a_result():
 def test_endless_code_meets_a_limit(body):
     with pytest.raises(stretto.LimitError):
         stretto.load(forward(body + "\nreturn x"))
+
+
+LONG_STRING = 'y = "ab"\nfor i in range(15):\n  y = torch.add(y, y)\n'
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "z = torch.mul([y], 4000)",
+        "z = [y]\nfor i in range(4000):\n  _0 = torch.append(z, y)",
+        "z = [y]\nfor i in range(12):\n  z = torch.add(z, z)",
+        "z = {0: y}\nfor i in range(4000):\n  _0 = torch.values(z)",
+        'z = torch.strip(torch.upper(y), torch.add(y, "AB"))',
+    ],
+    ids=range(5),
+)
+def test_work_on_long_strings_counts_towards_the_limit(body):
+    limits = {"inlining": 50_000}
+    assert_same(stretto.load(forward(LONG_STRING + "return x"), limits=limits)(X), X)
+    with pytest.raises(stretto.LimitError, match="does not end within"):
+        stretto.load(forward(LONG_STRING + body + "\nreturn x"), limits=limits)
+
+
+def test_chains_within_brackets_add_up_to_their_depth():
+    chain = "(" * 10 + "x" + (")" + ".a" * 100) * 10
+    with pytest.raises(stretto.LimitError, match="nested more than"):
+        stretto.load(forward(f"if False:\n  y = {chain}\nreturn x"))
+
+
+def test_a_tensor_has_a_bounded_rank():
+    with pytest.raises(stretto.LimitError, match="more than 256 axes"):
+        stretto.load(forward("return torch.zeros(torch.mul([1], 300))"))(X)
+
+
+def test_the_time_limit_holds_for_very_many_inputs():
+    with pytest.raises(stretto.LimitError, match="load_ms"):
+        stretto.load(forward("return x[300000]", "(self, x: List[Tensor]) -> Tensor"), limits={"load_ms": 1000})
+
+
+@pytest.mark.parametrize("value", ["[x, k=x]", "(x, k=x)", "{(k=1): 2}"])
+def test_only_a_call_has_keywords(value):
+    with pytest.raises(stretto.InvalidModelError, match='"=" is not expected here'):
+        stretto.load(forward(f"y = {value}\nreturn x"))

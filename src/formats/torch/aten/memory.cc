@@ -8,6 +8,12 @@ namespace {
 
 // Views of views are read, and freed, by recursion.
 constexpr int kMaxViewDepth = 1000;
+// Far above PyTorch's own 64. Every node holds its shape, and some operators take a node or a call for each axis.
+constexpr int64_t kMaxRank = 256;
+
+void check_rank(const Value* value) {
+  if (value->rank() > kMaxRank) throw over_limit("a tensor has more than {} axes", kMaxRank);
+}
 
 /// Serves any view: reading it from the elements' own positions shows where each came from.
 Value* write_by_position(Memory& memory, const Lens& lens, Value* whole, Value* part) {
@@ -25,6 +31,7 @@ Memory::Memory(Memory& outer, Builder& b, std::function<Value*(Value*)> capture)
     : builder_(b), outer_(&outer), capture_(std::move(capture)), level_(outer.level_ + 1) {}
 
 TensorRef Memory::create(Value* value, Ints order) {
+  check_rank(value);
   if (order.empty()) order = iota(0, value->rank());
   const auto storage = std::make_shared<const Storage>(Storage{value->type(), std::move(order)});
   contents_[storage].value = value;
@@ -40,6 +47,7 @@ TensorRef Memory::view(const TensorRef& base, Lens lens, Layout layout) {
   const std::shared_ptr<const View>& parent = base.target_->view;
   if (parent->depth >= kMaxViewDepth) throw over_limit("views of views are more than {} deep", kMaxViewDepth);
   Value* value = lens.read(*this, read(base));
+  check_rank(value);
   const auto step =
       std::make_shared<const View>(View{parent, std::move(lens), value->type(), std::move(layout), parent->depth + 1});
   readings_[step] = {load(base.storage()), value};

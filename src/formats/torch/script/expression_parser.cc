@@ -109,26 +109,30 @@ Error ExpressionParser::unexpected() const {
                  peek().text.empty() ? "the end of a line or block" : quote(peek().text));
 }
 
-void ExpressionParser::descend() {
-  if (++depth_ > kMaxDepth) throw over_limit("line {}: the code is nested more than {} deep", peek().line, kMaxDepth);
+void ExpressionParser::descend() { reach(++depth_); }
+
+void ExpressionParser::reach(int level) {
+  if (level > kMaxDepth) throw over_limit("line {}: the code is nested more than {} deep", peek().line, kMaxDepth);
+  deepest_ = std::max(deepest_, level);
 }
 
 Expression ExpressionParser::expression() {
+  const int beside = std::exchange(deepest_, 0);
   descend();
   Expression result = atom();
-  int levels = 1;
-  for (;; descend(), ++levels) {
+  while (sees(".") || sees("(") || sees("[")) {
+    reach(deepest_ + 1);  // All that was read so far sinks by a level.
     if (accept(".")) {
       result = wrap(Kind::kAttribute, expect(Token::Kind::kName), std::move(result));
     } else if (accept("(")) {
       result = call(std::move(result));
-    } else if (accept("[")) {
-      result = subscript(std::move(result));
     } else {
-      break;
+      expect("[");
+      result = subscript(std::move(result));
     }
   }
-  ascend(levels);
+  ascend();
+  reach(beside);
   return result;
 }
 
@@ -192,9 +196,12 @@ Expression ExpressionParser::name() {
 
 Expression ExpressionParser::call(Expression callee) {
   std::vector<Expression> parts;
-  sequence(")", parts);
+  sequence(")", parts, true);
   if (callee.kind == Kind::kGlobal) {
-    if (std::optional<Expression> special = special_form(callee.name, parts)) return std::move(*special);
+    if (std::optional<Expression> special = special_form(callee.name, parts)) {
+      special->keyword.clear();  // It may be one of the arguments.
+      return std::move(*special);
+    }
     if (std::string op = operator_named(callee.name); !op.empty()) return {Kind::kOperator, op, std::move(parts)};
   }
   parts.insert(parts.begin(), std::move(callee));
@@ -214,11 +221,11 @@ Expression ExpressionParser::subscript(Expression base) {
   return whole;
 }
 
-bool ExpressionParser::sequence(std::string_view closer, std::vector<Expression>& parts) {
+bool ExpressionParser::sequence(std::string_view closer, std::vector<Expression>& parts, bool allows_keywords) {
   bool comma = false;
   while (!accept(closer)) {
     std::string keyword;
-    if (sees("=", 1)) {
+    if (allows_keywords && sees("=", 1)) {
       keyword = expect(Token::Kind::kName);
       expect("=");
     }

@@ -26,7 +26,7 @@ class ExpressionParser {
 
   /// Syntax trees are walked and freed by recursion, so each of their levels is counted.
   void descend();
-  void ascend(int levels = 1) { depth_ -= levels; }
+  void ascend() { --depth_; }
 
   /// The slots of the current function's variables, numbered in the order of their first assignment.
   std::map<std::string, size_t, std::less<>> locals_;
@@ -38,11 +38,13 @@ class ExpressionParser {
   Expression call(Expression callee);
   Expression subscript(Expression base);
   /// Reads up to and including `closer`. Returns whether a comma came last.
-  bool sequence(std::string_view closer, std::vector<Expression>& parts);
+  bool sequence(std::string_view closer, std::vector<Expression>& parts, bool allows_keywords = false);
+  void reach(int level);
 
   std::vector<Token> tokens_;
   size_t position_ = 0;
   int depth_ = 0;
+  int deepest_ = 0;  ///< The level of the deepest leaf of the expression that is being read.
 };
 
 }  // namespace stretto::torch::script

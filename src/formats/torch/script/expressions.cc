@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "formats/torch/script/builtins.h"
+#include "formats/torch/script/copy_cost.h"
 #include "formats/torch/script/interpreter.h"
 
 namespace stretto::torch::script {
@@ -127,10 +128,12 @@ Item Interpreter::evaluate(const Expression& expression, Frame& frame) {
 Arguments Interpreter::evaluate_all(std::span<const Expression> expressions, Frame& frame) {
   Arguments arguments;
   for (const Expression& expression : expressions) {
+    Item value = evaluate(expression, frame);
+    m_.spend(copy_cost(value));
     if (expression.keyword.empty()) {
-      arguments.positional.push_back(evaluate(expression, frame));
+      arguments.positional.push_back(std::move(value));
     } else {
-      arguments.keywords.emplace_back(expression.keyword, evaluate(expression, frame));
+      arguments.keywords.emplace_back(expression.keyword, std::move(value));
     }
   }
   return arguments;

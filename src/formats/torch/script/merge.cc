@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "formats/torch/script/builtins.h"
+#include "formats/torch/script/copy_cost.h"
 
 namespace stretto::torch::script {
 namespace {
@@ -47,6 +48,7 @@ class Merger {
  private:
   Item values(const Item& a, const Item& b) {
     const Machine::Descent descent(m_);
+    m_.spend(copy_cost(a) + copy_cost(b));
     if (identical(a, b)) return a;
     if (is_uninitialized(b) && is_outside(a, a_)) return a;
     if (is_uninitialized(a) && is_outside(b, b_)) return b;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/interrupt.h"
 #include "base/text.h"
 #include "formats/torch/script/builtins.h"
 #include "formats/torch/script/state.h"
@@ -86,6 +87,7 @@ Port make_port(const Input& input, const ImportOptions& options) {
 std::vector<Port> choose(const std::vector<Port>& ports, const Names& names, std::string_view role) {
   std::vector<Port> chosen;
   for (const std::string& name : names.empty() ? names_of(ports) : names) {
+    check_interrupt();
     const auto port = std::ranges::find(ports, name, &Port::name);
     if (port == ports.end()) {
       throw invalid_argument("the model has no {0} {1}; its {0}s are {2}, and TorchScript cannot be cut elsewhere",
@@ -107,6 +109,7 @@ std::vector<Port> make_inputs(const Survey& survey, const ImportOptions& options
   }
   std::vector<Port> chosen = choose(all, options.inputs, "input");
   for (const Port& port : all) {
+    check_interrupt();
     if (std::ranges::count(chosen, port.name, &Port::name) > 0) continue;
     throw invalid_argument("the model also needs {}, which is not among the inputs asked for", quote(port.name));
   }
@@ -259,6 +262,7 @@ class ScriptModel : public Model {
       const Item result = module.call(method_, make_arguments(module, archive_, method_, options_, take));
       const std::vector<Output> outputs = flatten_result(module, result, result_type(archive_.root_class(), method_));
       for (const std::string& name : wanted.empty() ? names_of(outputs) : wanted) {
+        check_interrupt();
         const auto output = std::ranges::find(outputs, name, &Output::name);
         if (output == outputs.end()) {
           throw invalid_argument("the model has no output {}; it returns {}", quote(name),

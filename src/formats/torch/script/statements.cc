@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "formats/torch/script/builtins.h"
+#include "formats/torch/script/copy_cost.h"
 #include "formats/torch/script/interpreter.h"
 
 namespace stretto::torch::script {
@@ -80,6 +81,7 @@ void Interpreter::execute(const Block& block, Frame& frame) {
 void Interpreter::assign(const Expression& target, const Item& value, Frame& frame) {
   if (target.kind == Expression::Kind::kTuple) return unpack(target.parts, value, frame);
   if (target.kind == Expression::Kind::kLocal) {
+    m_.spend(copy_cost(value));
     frame.locals[target.slot] = value;
     return;
   }

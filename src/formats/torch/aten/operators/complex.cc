@@ -43,7 +43,8 @@ Parts parts_of(Builder& b, const Call& c, Key key) {
   return {b.cast(c.memory().read(part_of(c, *z, 0)), dtype), b.cast(c.memory().read(part_of(c, *z, 1)), dtype)};
 }
 
-Result view_as_real(Builder& /*b*/, const Call& c) { return c.item(0).as<Complex>()->parts; }
+/// A view of its own, so that a change of its shape in place leaves the complex tensor as it is.
+Result view_as_real(Builder& /*b*/, const Call& c) { return c.apply("aten::alias", {c.item(0).as<Complex>()->parts}); }
 
 Result view_as_complex(Builder& /*b*/, const Call& c) {
   const TensorRef x = c.tensor(0);

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "formats/torch/script/builtins.h"
+#include "formats/torch/script/copy_cost.h"
 
 namespace stretto::torch::script {
 namespace {
@@ -74,7 +75,10 @@ template <typename Function>
 Item list_of(Machine& m, const Item& dict, const Function& function) {
   m.spend(entries(m, dict).size());
   Items items;
-  for (const auto& [key, value] : entries(m, dict)) items.push_back(function(key, value));
+  for (const auto& [key, value] : entries(m, dict)) {
+    m.spend(copy_cost(key) + copy_cost(value));
+    items.push_back(function(key, value));
+  }
   return make_list(std::move(items));
 }
 
@@ -137,6 +141,7 @@ const Item* find_entry(Machine& m, const Item& dict, const Item& key) {
 void set_entry(Machine& m, const Item& dict, const Item& key, Item value) {
   const Item settled = settle_key(m, key);
   const size_t index = locate(m, dict, settled);
+  m.spend(copy_cost(settled) + copy_cost(value));
   Entries& all = m.heap().edit(*dict.as<Dict>());
   if (index == all.size()) all.emplace_back(settled, None());
   all[index].second = std::move(value);

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "formats/torch/script/builtins.h"
+#include "formats/torch/script/copy_cost.h"
 
 namespace stretto::torch::script {
 namespace {
@@ -83,7 +84,7 @@ Item repeat(Machine& m, const Items& in) {
   const Items once = elements(m, in[list]);
   Items items;
   for (int64_t count = m.integer(in[1 - list], kLength); count > 0 && !once.empty(); --count) {
-    m.spend(once.size());
+    m.spend(copy_cost(once));
     items.insert(items.end(), once.begin(), once.end());
   }
   return like(in[list], std::move(items));
@@ -257,7 +258,7 @@ Items elements(Machine& m, const Item& sequence) {
   const Items* items = sequence.elements();
   if (items == nullptr) throw invalid("expected a list or a tuple, not {}", describe(sequence));
   if (leading<Hidden>(sequence) != nullptr) m.settle(items->front(), kLength);
-  m.spend(items->size());
+  m.spend(copy_cost(*items));
   const auto* slices = leading<Slices>(sequence);
   if (slices == nullptr) return *items;
   Items all;

@@ -94,13 +94,16 @@ Item percent_format(Machine& m, const Items& in) {
       fields += pattern[i];
       continue;
     }
+    if (std::string_view("cdeEfFis").find(pattern[i]) == std::string_view::npos) {
+      throw invalid("the format {} has a field that TorchScript does not know", quote(pattern));
+    }
     fields += "{}";
     if (next == arguments.size()) break;
     Item& argument = arguments[next++];
     if (const auto* real = argument.as<double>(); real != nullptr && pattern[i] != 's') {
-      argument = pattern[i] == 'f'   ? Item(fmt::format("{:f}", *real))
-                 : pattern[i] == 'e' ? Item(fmt::format("{:e}", *real))
-                                     : m.call("aten::Int", {*real});
+      const bool is_whole = pattern[i] == 'c' || pattern[i] == 'd' || pattern[i] == 'i';
+      argument = is_whole ? m.call("aten::Int", {*real})
+                          : Item(fmt::format(fmt::runtime(std::string("{:") + pattern[i] + '}'), *real));
     }
   }
   arguments.insert(arguments.begin(), fields);
@@ -135,6 +138,11 @@ Item slice(Machine& m, const Items& in) {
   return part;
 }
 
+/// At worst, a search compares each character of one with each of the other.
+void spend_on_search(Machine& m, std::string_view string, std::string_view wanted) {
+  m.spend(string.size() * wanted.size() / (kBytesPerStep * kBytesPerStep));
+}
+
 /// The part that a search looks in, and where it starts: (string, wanted, start = 0, end = -1).
 std::pair<std::string, int64_t> searched(Machine& m, const Items& in) {
   const std::string string = text(m, in[0]);
@@ -143,7 +151,7 @@ std::pair<std::string, int64_t> searched(Machine& m, const Items& in) {
     return std::clamp<int64_t>(value < 0 ? value + std::ssize(string) + past : value, 0, std::ssize(string));
   };
   const int64_t start = bound(2, 0, 0);
-  m.spend(string.size() * text(m, in[1]).size() / (kBytesPerStep * kBytesPerStep));
+  spend_on_search(m, string, text(m, in[1]));
   return {string.substr(start, std::max<int64_t>(bound(3, -1, 1) - start, 0)), start};
 }
 
@@ -184,6 +192,7 @@ template <bool Left, bool Right>
 Item strip(Machine& m, const Items& in) {
   std::string string = text(m, in[0]);
   const std::string unwanted = in.size() > 1 ? text(m, in[1]) : std::string(kBlanks);
+  spend_on_search(m, string, unwanted);
   if (Right) string.erase(string.find_last_not_of(unwanted) + 1);
   if (Left) string.erase(0, string.find_first_not_of(unwanted));
   return string;
