@@ -12,10 +12,12 @@ from torch.jit._script import interface, script
 from torch.jit._serialization import load
 from torch.jit._trace import trace
 
+import stretto
 from bench.suite import relative_error
 
 __all__ = [
     "assert_agrees",
+    "both",
     "flatten",
     "freeze",
     "interface",
@@ -23,6 +25,7 @@ __all__ = [
     "optimize_for_inference",
     "saved",
     "script",
+    "scripted",
     "trace",
 ]
 
@@ -34,6 +37,16 @@ def saved(module, **options) -> bytes:
     with warnings.catch_warnings(action="ignore"):
         torch.jit._serialization.save(module, file, **options)
     return file.getvalue()
+
+
+def both(compiled, **options):
+    """Stretto's engine and PyTorch's module, each loaded from the same file."""
+    content = saved(compiled)
+    return stretto.load(content, **options), load(io.BytesIO(content))
+
+
+def scripted(model, **options):
+    return both(script(model.eval() if isinstance(model, torch.nn.Module) else model), **options)
 
 
 def flatten(value) -> list[np.ndarray]:
