@@ -194,6 +194,60 @@ def test_faults_are_named(nodes, functions, error, message):
         stretto.load(graph(placeholder("x"), *nodes, functions=functions), outputs=["y"])
 
 
+def scattered(indices) -> list[bytes]:
+    return [
+        constant("indices", indices),
+        constant("shape", np.int32(-1)),
+        constant("rows", X),
+        constant("count", np.int32(3)),
+        node("list", "TensorListScatterV2", "rows", "indices", "shape", "count", element_dtype=field(6, 1)),
+        node("y", "TensorListStack", "list", "shape"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "message"),
+    [
+        (scattered(np.zeros((3, 0), np.int32)), r"indices \[3, 0\] do not name one place for each of 3"),
+        (scattered(np.int32([0])), r"indices \[1\] do not name one place for each of 3"),
+        (
+            [constant("none", np.zeros((1, 0), np.int32)), node("y", "SparseSegmentSum", "x", "none", "none")],
+            "segments must be a vector",
+        ),
+        ([constant("k", np.int64(-(2**63))), node("y", "MatrixDiagPartV3", "x", "k")], "there is no diagonal"),
+    ],
+)
+def test_indices_are_checked(nodes, message):
+    with pytest.raises(stretto.InvalidModelError, match=message):
+        stretto.load(graph(placeholder("x"), *nodes), outputs=["y"])
+
+
+SWITCHES = [node(f"x{i}", "_SwitchN", "x", "x", num_outs=100) for i in range(100)]
+PARTS = [constant("axis", np.int32(0)), node("y", "Split", "axis", "x", num_split=2000)]
+LONG_NAME = "n" * 1_000_000
+
+
+@pytest.mark.parametrize(
+    ("nodes", "functions", "outputs"),
+    [
+        ([*SWITCHES, node("y", "Neg", "x", *(f"^x{i}" for i in range(100)))], [], ["y"]),
+        (PARTS, [], ["y"]),
+        ([node("y", "Neg", "x", num=2000)], [], []),
+        ([node(f"{LONG_NAME}/y", "f0", "x"), node("y", "Neg", f"{LONG_NAME}/y")], doubling(3), ["y"]),
+        (
+            [node("a", "f", "x"), node("b", "f", "a"), node("y", "f", "b")],
+            [function("f", ["a"], [node("n", "IdentityN", *["a"] * 100_000)], ["n:output:0"])],
+            ["y"],
+        ),
+    ],
+    ids=["branches", "parts", "outputs", "names", "inputs"],
+)
+def test_whatever_multiplies_counts_as_inlining(nodes, functions, outputs):
+    model = graph(placeholder("x", (2000,)), *nodes, functions=functions)
+    with pytest.raises(stretto.LimitError, match="unfolds to more than"):
+        stretto.load(model, outputs=outputs, limits={"inlining": 1000})
+
+
 def test_long_chain_does_not_exhaust_the_stack():
     chain = [node(f"x{i + 1}", "Identity", f"x{i}") for i in range(50_000)]
     assert_same(stretto.load(graph(placeholder("x0"), *chain, node("y", "Neg", "x50000")))(X), -X)

@@ -40,6 +40,7 @@ class Restorer {
       if (!opens(index)) continue;
       // Inside its branch, a Switch only passes its input on.
       Operation& gate = body_.operations[index];
+      budget.spend(branch_count(gate));
       gate.inputs = Edges(branch_count(gate), gate.inputs[0]);
       gate.kind = "IdentityN";
       guards_[index].depth = 1;

@@ -72,12 +72,15 @@ Names infer_outputs(const Body& body) {
   }
   Names outputs;
   Names exits;  // Every variable of a loop has one, wanted or not.
+  Budget budget;
   for (size_t index = 0; index < open.size(); ++index) {
     if (!open[index] || !could_be_output(body, index)) continue;
     const bool is_exit =
         body[source(body, {index})].kind == "Exit" &&
         (body.operations[index].kind != "Identity" || body.operations[index].name.find('/') != std::string::npos);
-    for (size_t output = 0; output < output_count(body.operations[index]); ++output) {
+    const size_t count = output_count(body.operations[index]);
+    budget.spend(count);
+    for (size_t output = 0; output < count; ++output) {
       (is_exit ? exits : outputs).push_back(name_of(body, {index, output}));
     }
   }

@@ -9,11 +9,20 @@
 namespace stretto::tensorflow {
 namespace {
 
+// An operation with this many bytes of names and edges costs as much memory as one more node of a graph.
+constexpr size_t kBytesPerOperation = 3000;
+
+size_t bytes_of(const Operation& operation) {
+  return operation.name.size() + operation.kind.size() + (operation.inputs.size() * sizeof(Edge)) +
+         (operation.controls.size() * sizeof(size_t));
+}
+
 /// The number of operations, with those of the bodies inside, and how deeply those nest.
 std::pair<size_t, int> measure(const Body& body) {
   size_t size = body.operations.size() + 1;
   int depth = 0;
   for (const Operation& operation : body.operations) {
+    size += bytes_of(operation) / kBytesPerOperation;
     for (const Body& inner : operation.bodies) {
       const auto [inner_size, inner_depth] = measure(inner);
       size += inner_size;
@@ -28,7 +37,7 @@ void shift(Edges& edges, Indices& controls, size_t offset) {
   for (size_t& control : controls) control += offset;
 }
 
-void inline_call(Body& body, size_t index, Body callee) {
+void inline_call(Body& body, size_t index, Body callee, Budget& budget) {
   const Operation call = body.operations[index];
   if (call.inputs.size() != callee.arguments.size()) {
     throw invalid("the function takes {}, but is given {}", plural(std::ssize(callee.arguments), "argument"),
@@ -38,6 +47,7 @@ void inline_call(Body& body, size_t index, Body callee) {
   const size_t start = body.add({call.name + "/start", "NoOp", call.inputs, call.controls});
   const size_t offset = body.operations.size();
   const std::string scope = call.name.substr(0, call.name.rfind('/') + 1);
+  budget.spend(callee.operations.size() * (scope.size() / kBytesPerOperation));
   for (Operation& operation : callee.operations) {
     operation.name.insert(0, scope);
     shift(operation.inputs, operation.controls, offset);
@@ -89,9 +99,9 @@ void Linker::link_operation(Body& body, size_t index, int depth) {
   Operation& operation = body.operations[index];
   std::string& kind = operation.kind;
   if (kind == "PartitionedCall" || kind == "StatefulPartitionedCall") {
-    return inline_call(body, index, function(operation.text("f"), depth + 1));
+    return inline_call(body, index, function(operation.text("f"), depth + 1), budget_);
   }
-  if (library_.contains(kind)) return inline_call(body, index, function(kind, depth + 1));
+  if (library_.contains(kind)) return inline_call(body, index, function(kind, depth + 1), budget_);
   if (kind == "StatelessIf" || kind == "StatelessCase" || kind == "StatelessWhile") kind.erase(0, kStateless.size());
   for (const std::string& name : body_names(operation)) operation.bodies.push_back(function(name, depth + 1));
 }

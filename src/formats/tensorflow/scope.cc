@@ -36,6 +36,8 @@ Items Scope::run(const Items& arguments) {
     try {
       builder_.set_origin(origin);
       items_[index] = convert(index);
+      // Each part of a split is a node of its own.
+      if (items_[index].size() > 1) import_.budget.spend(items_[index].size() - 1);
     } catch (const Error& error) {
       throw error.within(describe(origin));
     }

@@ -88,6 +88,10 @@ TensorList resized(Builder& b, TensorList list, const Dim& length) {
 
 TensorList write_rows(Builder& b, TensorList list, Value* indices, Value* x, bool grows) {
   const Dim count = x->size(0);
+  if (indices->rank() != 1 || provably_different(indices->size(0), count)) {
+    throw invalid("the indices {} do not name one place for each of {} elements", to_string(indices->shape()),
+                  to_string(count));
+  }
   if (list.stacked == nullptr && counts_up(indices) && (count == list.reserved || (grows && list.reserved == 0))) {
     return with_rows(list, x);
   }

@@ -59,7 +59,7 @@ Items band_part(Builder& b, const Call& node) {
 int64_t diagonal_of(const Call& node, size_t input) {
   const Ints range = node.input_count() > input ? node.fixed_integers(input) : Ints{0};
   if (range.empty() || range.front() != range.back()) throw unsupported("only one diagonal at a time is supported");
-  if (std::abs(range[0]) > kMaxSize) throw invalid("there is no diagonal {}", range[0]);
+  if (range[0] < -kMaxSize || range[0] > kMaxSize) throw invalid("there is no diagonal {}", range[0]);
   return range[0];
 }
 

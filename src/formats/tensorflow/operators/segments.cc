@@ -68,6 +68,7 @@ enum class Divisor { kNone, kCount, kRootOfCount };
 template <Divisor kDivisor>
 Items sparse_segments(Builder& b, const Call& node) {
   Value* segments = node.indices(2);
+  if (segments->rank() != 1) throw invalid("the segments must be a vector, not {}", describe(segments->type()));
   const Dim count = node.input_count() > 3 ? node.size(3) : segment_count(b, segments);
   Value* sums = combine(b, ScatterFn::kAdd, b.gather(node.input(0), node.indices(1), 0), segments, count);
   if (kDivisor == Divisor::kNone) return sums;
