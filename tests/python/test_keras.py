@@ -115,6 +115,97 @@ def test_options_are_checked(layer, option, message):
         stretto.load(edited(lambda layers: layers[layer]["config"].update(option)))
 
 
+def first_call(layer: dict) -> dict:
+    return layer["inbound_nodes"][0]
+
+
+@pytest.mark.parametrize(
+    ("layer", "argument", "message"),
+    [
+        ("multi_head_attention", [], "it is given no value"),
+        ("get_item", {"class_name": "Mine", "config": {}}, 'a subscript of the class "Mine"'),
+    ],
+)
+def test_arguments_are_checked(layer, argument, message):
+    def change(layers):
+        first_call(layers[layer])["args"][1] = argument
+
+    with pytest.raises(stretto.Error, match=message):
+        stretto.load(edited(change))
+
+
+def test_a_call_cannot_ask_for_weights_that_its_layer_lacks():
+    assert_runs(edited(lambda layers: first_call(layers["multi_head_attention"])["kwargs"].update(use_gate=True)))
+
+
+def functional(layers: list[dict], outputs: list[str], shape=(1, 3, 2)) -> dict:
+    """Its input is "x"."""
+    source = {"class_name": "InputLayer", "config": {"name": "x", "batch_shape": shape}, "inbound_nodes": []}
+    ends = {"input_layers": [["x", 0, 0]], "output_layers": [[name, 0, 0] for name in outputs]}
+    return {"class_name": "Functional", "config": {"name": "model", "layers": [*layers, source], **ends}}
+
+
+def called(kind: str, config: dict, source: str = "x", **keywords) -> dict:
+    tensor = {"class_name": "__keras_tensor__", "config": {"keras_history": [source, 0, 0]}}
+    return {"class_name": kind, "config": config, "inbound_nodes": [{"args": [tensor], "kwargs": keywords}]}
+
+
+def described(model: dict) -> bytes:
+    """With the weights of stateful.keras."""
+    return zipped(members("stateful.keras") | {"config.json": json.dumps(model).encode()})
+
+
+def gru(options: dict, **keywords) -> bytes:
+    config = json.loads(members("stateful.keras")["config.json"])["config"]["layers"][1]["config"]
+    return described(functional([called("GRU", config | options, **keywords)], ["gru"]))
+
+
+def test_a_call_cannot_make_its_layer_stateful():
+    x, first, _ = example("stateful.keras")
+    engine = stretto.load(gru({"stateful": False}, stateful=True))
+    for _ in range(2):
+        assert_close(engine(x), first)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"activation": functional([], [])}, "has no outputs"),
+        ({"activation": {"class_name": "Dropout", "config": {"name": "d", "stateful": True}}}, "is stateful"),
+        ({"cell": functional([called("Mine", {"name": "unused"})], ["x"])}, "is no recurrent cell"),
+    ],
+)
+def test_parts_are_checked(options, message):
+    with pytest.raises(stretto.Error, match=message):
+        stretto.load(gru(options))
+
+
+def test_a_cell_needs_its_states():
+    with pytest.raises(stretto.InvalidModelError, match="it is given no states"):
+        stretto.load(fixture("cudnn.h5").replace(b'"CuDNNLSTM"', b'"LSTMCell" '))
+
+
+def test_repeats_cover_their_axis():
+    model = functional([called("Repeat", {"name": "y", "repeats": [1, 2], "axis": 1})], ["y"])
+    with pytest.raises(stretto.InvalidModelError, match=r"repeats \[1, 2\] do not suit axis 1"):
+        stretto.load(described(model))
+
+
+def test_parts_of_a_split_count_as_inlining():
+    layers = [called("Unstack", {"name": "parts"}), called("Negative", {"name": "y"}, "parts")]
+    with pytest.raises(stretto.LimitError, match="unfolds to more than"):
+        stretto.load(described(functional(layers, ["y"], (300,))), limits={"inlining": 1000})
+
+
+@pytest.mark.parametrize(("kind", "reduce"), [("Max", np.max), ("Average", np.mean)])
+@pytest.mark.parametrize("count", [1, 3, 4, 8])
+def test_adaptive_pooling(kind, reduce, count):
+    layer = called(f"Adaptive{kind}Pooling1D", {"name": "y", "output_size": count, "trainable": True})
+    x = np.random.default_rng(0).standard_normal((1, 6, 2), np.float32)
+    bins = [reduce(x[:, i * 6 // count : -(-(i + 1) * 6 // count)], 1) for i in range(count)]
+    assert_close(stretto.load(described(functional([layer], ["y"], x.shape)))(x), np.stack(bins, 1))
+
+
 def test_shared_layers_cannot_nest_without_end():
     def sequential(index, layers):
         return {

@@ -1,5 +1,7 @@
 #include "formats/keras/scope.h"
 
+#include <algorithm>
+
 #include "base/limits.h"
 #include "base/text.h"
 #include "formats/keras/call.h"
@@ -23,6 +25,12 @@ Flow look_up(const std::map<Reference, Flow>& known, const Reference& reference)
 
 bool drops_at_random(const Layer& layer) {
   return layer.config["dropout"].real(0) > 0 || layer.config["recurrent_dropout"].real(0) > 0;
+}
+
+/// The layer itself, or a direction of a Bidirectional.
+bool keeps_state(const Layer& layer) {
+  return layer.config["stateful"].flag() ||
+         std::ranges::any_of(layer.parts, [](const auto& part) { return part.second->config["stateful"].flag(); });
 }
 
 /// Three layers only learnt to pass a mask on in Keras 3.
@@ -74,8 +82,12 @@ Flows Scope::run_step(Builder& b, const Step& step, const std::map<Reference, Fl
 Flows Scope::apply(Builder& b, const Layer& layer, const Item::List& positional, const Item& keywords) {
   check_inlining(++calls_ * kNodesPerCall);
   if (is_training_ && drops_at_random(layer)) throw unsupported("it is called with training=True, so it is random");
+  // A cell builds its activations in graphs of their own, which no state may enter or leave.
+  if (&b.graph() != &graph_ && keeps_state(layer)) throw unsupported("its activation is stateful");
   const Call call(b, *this, layer, positional, keywords);
   Results results = layer.definition->convert(b, call);
+  if (results.empty()) throw invalid("{} has no outputs", describe(layer));
+  calls_ += std::ssize(results) - 1;  // Each part of a split costs as much as a call.
   if (layer.definition->masking == kKeepsMask && results.at(0).mask == nullptr) results[0].mask = call.mask();
   if (loses_mask(layer, file_.writer.version)) results.at(0).mask = nullptr;
   return Flows(std::move(results));

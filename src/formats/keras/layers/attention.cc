@@ -121,11 +121,16 @@ double penalty_of(const Call& call, const Value* query) {
   return call.since(kSoftmaxZeroesMasked) && !is_plain ? -std::numeric_limits<double>::infinity() : kPenalty;
 }
 
+Flow first_flow(const Call& call, size_t index) {
+  const Flows flows = call.flows(index);
+  if (flows.empty()) throw invalid("it is given no {}", call.parameter_name(index));
+  return flows[0];
+}
+
 Results attend_with_heads(Builder& b, const Call& call) {
-  Flow query = call.flows(0).at(0);
-  if (call.at(1).is_none()) throw invalid("it is given no values");
-  Flow value = call.flows(1).at(0);
-  Flow key = call.at(2).is_none() ? Flow{value.value} : call.flows(2).at(0);
+  Flow query = first_flow(call, 0);
+  Flow value = first_flow(call, 1);
+  Flow key = call.at(2).is_none() ? Flow{value.value} : first_flow(call, 2);
   if (!call.since({2, 10})) query.mask = value.mask = key.mask = nullptr;  // Until then it saw only attention_mask.
   Value* q = widen(b, project(b, call, "query", query.value));
   Value* k = widen(b, project(b, call, "key", key.value));
@@ -146,7 +151,8 @@ Results attend_with_heads(Builder& b, const Call& call) {
   }
 
   Value* mixed = b.cast(layout.restore(b, steps.result, q), call.dtype());
-  if (call["use_gate"].flag()) mixed = b.mul(mixed, b.sigmoid(project(b, call, "gate", query.value)));
+  // The configuration, and not the call, decides which weights there are.
+  if (call.layer().config["use_gate"].flag()) mixed = b.mul(mixed, b.sigmoid(project(b, call, "gate", query.value)));
   Flows outputs{{project(b, call, "output", mixed, 2), query.mask}};
   if (steps.weights != nullptr)
     outputs.push_back({b.cast(b.reshape(steps.weights, layout.score_shape(q, k)), call.dtype())});

@@ -3,6 +3,7 @@
 
 #include "formats/keras/shared.h"
 #include "ir/composites/arithmetic.h"
+#include "ir/composites/bins.h"
 #include "ir/composites/shapes.h"
 #include "ir/composites/windows.h"
 
@@ -24,23 +25,15 @@ Value* pool(Builder& b, const Call& call, PoolFn fn) {
   return call.from_channels_last(b.apply(op::Pool{fn, window_over(call, x, sizes, sizes)}, {x}));
 }
 
-/// Bin i of n covers the pixels from floor(i * size / n) to ceil((i + 1) * size / n). The axes pool independently.
-Value* adaptive_pool(Builder& b, const Call& call, ReduceFn fn) {
+Value* adaptive_pool(Builder& b, const Call& call, PoolFn fn) {
   Value* x = images_of(call);
   const Ints counts = call["output_size"].integers(x->rank() - 2);
   if (std::ssize(counts) != x->rank() - 2) throw invalid("output_size {} does not fit the input", to_string(counts));
-  for (int64_t axis = 1; axis + 1 < x->rank(); ++axis) {
-    const int64_t count = counts[axis - 1];
-    constexpr int64_t kMaxBins = 4096;
+  constexpr int64_t kMaxBins = 4096;
+  for (const int64_t count : counts) {
     if (count < 1 || count > kMaxBins) throw invalid("output_size {} is out of range", to_string(counts));
-    Values bins;
-    for (int64_t i = 0; i < count; ++i) {
-      const Dim start = floor_div(x->size(axis) * i, count);
-      bins.push_back(b.reduce(fn, b.slice(x, axis, start, ceil_div(x->size(axis) * (i + 1), count) - start), {axis}));
-    }
-    x = b.concat(bins, axis);
   }
-  return call.from_channels_last(x);
+  return call.from_channels_last(pool_adaptively(b, fn, x, to_shape(counts)));
 }
 
 template <ReduceFn Fn>
@@ -80,8 +73,8 @@ constexpr auto kLayers = std::to_array<Definition>({
 
 Results max_pool(Builder& b, const Call& call) { return pool(b, call, PoolFn::kMax); }
 Results average_pool(Builder& b, const Call& call) { return pool(b, call, PoolFn::kAverage); }
-Results adaptive_max_pool(Builder& b, const Call& call) { return adaptive_pool(b, call, ReduceFn::kMax); }
-Results adaptive_average_pool(Builder& b, const Call& call) { return adaptive_pool(b, call, ReduceFn::kMean); }
+Results adaptive_max_pool(Builder& b, const Call& call) { return adaptive_pool(b, call, PoolFn::kMax); }
+Results adaptive_average_pool(Builder& b, const Call& call) { return adaptive_pool(b, call, PoolFn::kAverage); }
 
 Definitions pooling_layers() { return kLayers; }
 

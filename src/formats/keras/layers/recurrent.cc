@@ -55,7 +55,7 @@ class Recurrence {
     const Layer* cell = layer.layer().part("cell");
     if (cell == nullptr) {
       cells_.emplace_back(b, layer);
-    } else if (cell->members.empty()) {
+    } else if (cell->members.empty() || is_model(*cell)) {
       cells_.emplace_back(b, layer.of(*cell));
     } else {
       for (const auto& member : cell->members) cells_.emplace_back(b, layer.of(*member));
@@ -104,7 +104,8 @@ class Recurrence {
   }
 
  private:
-  bool is_stateful() const { return layer_["stateful"].flag(); }
+  /// The model finds its variables by the configuration, so a call cannot say otherwise.
+  bool is_stateful() const { return layer_.layer().config["stateful"].flag(); }
 
   /// Null for zeros.
   Value* initial_state(size_t index, const Values& given, const Type& type) const {
@@ -232,7 +233,9 @@ Results bidirectional(Builder& b, const Call& call) {
 /// A cell that a model calls itself, for one step.
 Results single_step(Builder& b, const Call& call) {
   const Cell cell(b, call);
-  Values states = cell.step(b, call.flows().at(0).value, given_states(call, cell.state_count()));
+  const Values given = given_states(call, cell.state_count());
+  if (given.empty()) throw invalid("it is given no states");
+  Values states = cell.step(b, call.flows().at(0).value, given);
   states.insert(states.begin(), states[0]);
   return states;
 }

@@ -1,6 +1,7 @@
 // Operations that pick elements: subscripts, gathers, scatters and masks.
 #include <array>
 
+#include "base/text.h"
 #include "formats/keras/operations/forwarding.h"
 #include "formats/keras/shared.h"
 #include "ir/composites/indexing.h"
@@ -21,7 +22,10 @@ Dim one_size(const Call& call, const Item& item) {
 
 /// Keras 3 wraps the dictionary that Keras 2 writes bare.
 Value* apply_slice(Builder& b, const Call& call, Value* x, int64_t axis, const Item& index) {
-  const Item& bounds = index["class_name"] == "__slice__" ? index["config"] : index;
+  const std::string kind = index["class_name"].text("");
+  if (!kind.empty() && kind != "__slice__")
+    throw unsupported("a subscript of the class {} is not supported", quote(kind));
+  const Item& bounds = kind.empty() ? index : index["config"];
   const int64_t step = bounds["step"].integer(1);
   if (bounds["start"].is_none() && bounds["stop"].is_none() && step == 1) return x;
   const Dim start = bounds["start"].is_none() ? Dim(step > 0 ? 0 : -1) : one_size(call, bounds["start"]);

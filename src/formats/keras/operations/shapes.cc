@@ -170,6 +170,9 @@ Results repeat(Builder& b, const Call& call) {
   const int64_t axis = call["axis"].integer(0);
   const Shape counts = call.sizes(call["repeats"]);
   if (counts.size() == 1) return repeat_elements(b, x, axis, counts[0]);
+  if (provably_different(x->size(axis), std::ssize(counts))) {
+    throw invalid("the repeats {} do not suit axis {} of {}", to_string(counts), axis, to_string(x->shape()));
+  }
   Values parts;
   for (const Dim& count : counts)
     parts.push_back(repeat_elements(b, b.slice(x, axis, std::ssize(parts), 1), axis, count));
