@@ -126,6 +126,12 @@ def test_every_unsupported_operator_is_listed_at_once():
     assert_refused(path, stretto.UnsupportedError, "(?s)(?=.*Wobble)(?=.*Quiver)")
 
 
+def test_a_computed_list_of_axes_cannot_be_endless():
+    graph = "(float[1] x) => (float[1] y) { axes = Expand(zero, count)  y = Unsqueeze(x, axes) }"
+    path = save_model(graph, zero=np.int64(0), count=np.int64([100_000]))
+    assert_refused(path, stretto.LimitError, "has 100000 entries")
+
+
 def test_no_cut_of_a_file_crashes():
     whole = model_bytes(SUM_AND_DIFFERENCE)
     graph = make_model(SUM_AND_DIFFERENCE).graph.SerializeToString()

@@ -189,6 +189,14 @@ def test_a_parameter_that_a_run_assigns_is_state():
     assert engine()[0] == 7
 
 
+def test_a_parameter_that_only_other_state_reads_is_state_too():
+    declared = variable("x", [1]), variable("a", [1], saved=True), variable("b", [1], saved=True)
+    shifts = [operation("assign", {"X": source}, {"Out": target}) for source, target in ("ay", "ba", "xb")]
+    params = combined({"a": np.float32([1]), "b": np.float32([2])})
+    delay = stretto.load(program(["x"], ["y"], *declared, *shifts), params=params)
+    assert [delay(np.float32([x]))[0] for x in (3, 4, 5, 6)] == [1, 2, 3, 4]
+
+
 # ---- Operators ----
 
 
@@ -213,6 +221,35 @@ def test_a_float_attribute_may_be_stored_as_a_double_or_an_int64():
     (step,) = fields(operation("scale", {"X": "x"}, {"Out": "y"}, bias_after_scale=True), 4)
     model = program(["x"], ["y"], variable("x", [-1, 3]), field(4, step + field(4, [as_double, as_int64])))
     assert_same(stretto.load(model)(X), X * np.float32(2.5) - np.float32(3))
+
+
+def test_an_empty_tensor_of_scales_is_none():
+    step = operation("nearest_interp_v2", {"X": "x", "scale": "s"}, {"Out": "y"}, out_h=4, out_w=4)
+    model = program(["x"], ["y"], variable("x", [1, 1, 2, 2]), variable("s", [0], saved=True), step)
+    engine = stretto.load(model, params=record(np.float32([])))
+    assert engine(np.ones((1, 1, 2, 2), np.float32)).shape == (1, 1, 4, 4)
+
+
+@pytest.mark.parametrize(
+    ("kind", "rank", "attributes"),
+    [
+        ("pad", 2, {"paddings": [1, 1, 1]}),
+        ("pad3d", 5, {"paddings": [1] * 12}),
+        ("unfold", 4, {"kernel_sizes": [2, 2], "paddings": [1, 1, 1]}),
+        ("conv2d_transpose", 4, {"strides": [2, 2], "output_padding": [1]}),
+    ],
+)
+def test_paddings_of_the_wrong_length_are_refused(kind, rank, attributes):
+    step = operation(kind, {"X": "x", "Input": "x", "Filter": "x"}, {"Out": "y", "Y": "y", "Output": "y"}, **attributes)
+    with pytest.raises(stretto.InvalidModelError, match=r"padding.* not suit \d"):
+        stretto.load(program(["x"], ["y"], variable("x", [2] * rank), step))
+
+
+def test_a_computed_list_of_axes_cannot_be_endless():
+    axes = operation("fill_constant", {}, {"Out": "axes"}, shape=[100_000], dtype=3, value=0.0)
+    step = operation("unsqueeze2", {"X": "x", "AxesTensor": "axes"}, {"Out": "y"})
+    with pytest.raises(stretto.LimitError, match="has 100000 entries"):
+        stretto.load(program(["x"], ["y"], variable("x", [1]), axes, step))
 
 
 def test_pad2d():
@@ -251,6 +288,20 @@ def test_blocks_cannot_run_themselves_or_nest_without_end():
 
 
 # ---- Damage ----
+
+
+def test_any_byte_but_0_is_a_true_parameter():
+    step = operation("logical_and", {"X": "x", "Y": "mask"}, {"Out": "y"})
+    model = program(["x"], ["y"], variable("x", [-1], "bool"), variable("mask", [3], "bool", saved=True), step)
+    stretto.load(model, params=record(np.uint8([0, 1, 2]).view(bool))).save("model.stretto")
+    assert stretto.load("model.stretto")(np.ones(3, bool)).tolist() == [False, True, True]
+
+
+def test_a_stray_yield_does_not_become_an_output():
+    main = {"blocks": [{"ops": [{"#": "2.yield", "I": [{"%": 0}]}]}]}
+    model = json.dumps({"base_code": {"magic": "pir", "version": 1}, "program": {"regions": [main]}})
+    with pytest.raises(stretto.InvalidModelError, match="yield lies outside"):
+        stretto.load(model.encode())
 
 
 def scrambled_json(text: bytes, random: np.random.Generator) -> bytes:

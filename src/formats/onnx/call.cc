@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "formats/fixed_list.h"
 #include "formats/onnx/scope.h"
 
 namespace stretto::onnx {
@@ -53,7 +54,7 @@ std::optional<Shape> Call::sizes(std::string_view name, size_t index, bool natur
 
 std::optional<Ints> Call::fixed_integers(std::string_view name, size_t index) const {
   if (Value* x = optional(index)) {
-    return scope_.builder().assume_constant(x, fmt::format("the input {}", quote(name))).to_vector<int64_t>();
+    return fixed_list(scope_.builder(), x, fmt::format("the input {}", quote(name))).to_vector<int64_t>();
   }
   return has(name) ? std::optional(integers(name)) : std::nullopt;
 }

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "formats/raw_tensor.h"
 
 namespace stretto::onnx {
 namespace {
@@ -94,13 +95,7 @@ Tensor from_list(DType dtype, const Ints& shape, const std::vector<T>& values) {
 Tensor decode(DType dtype, const Ints& shape, Storage storage, SideFiles& files) {
   const int64_t size = byte_size(dtype, shape);
   if (storage.is_external) storage.raw = external_bytes(std::move(storage.external), size, files);
-  if (storage.raw) {
-    Tensor tensor(dtype, shape, *storage.raw);
-    // Kernels rely on a bool being 0 or 1.
-    const auto is_stray = [](std::byte value) { return value > std::byte{1}; };
-    if (dtype != DType::kBool || std::ranges::none_of(storage.raw->bytes(), is_stray)) return tensor;
-    return Tensor::of(dtype, shape, tensor.to_vector<int64_t>());
-  }
+  if (storage.raw) return raw_tensor(dtype, shape, *storage.raw);
   if (dtype == DType::kF32) return from_list(dtype, shape, storage.floats);
   if (dtype == DType::kF64) return from_list(dtype, shape, storage.doubles);
   if (!is_half(dtype)) return from_list(dtype, shape, storage.integers);

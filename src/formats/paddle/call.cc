@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "formats/fixed_list.h"
 #include "formats/paddle/scope.h"
 #include "ir/composites/shapes.h"
 
@@ -107,7 +108,7 @@ Tensor Call::constant(Key key) const {
   const Item given = item(key);
   const auto* dense = std::get_if<Dense>(&given);
   Value* numbers = vector(key, dense != nullptr ? dense->value->dtype() : DType::kI64);
-  return scope_.builder().assume_constant(numbers, "the argument " + spell(key));
+  return fixed_list(scope_.builder(), numbers, "the argument " + spell(key));
 }
 
 Ints Call::integers(Key key) const {

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/interrupt.h"
 #include "base/text.h"
 #include "formats/paddle/legacy.h"
 #include "formats/paddle/link.h"
@@ -67,14 +68,22 @@ void set_ends(Program& program, const ImportOptions& options) {
 /// The parameters that a run reads and then assigns, which the next run therefore sees.
 Names find_state(const Program& program) {
   const NameSet assigned = assigned_in({&program.main, 1});
-  Names state;
-  std::ranges::copy_if(program.parameters, std::back_inserter(state), [&](const std::string& name) {
+  Names candidates;
+  std::ranges::copy_if(program.parameters, std::back_inserter(candidates), [&](const std::string& name) {
     return assigned.contains(name) && std::ranges::count(program.main.arguments, name) == 0;
   });
-  if (state.empty()) return state;
-  Block trial = program.main;
-  const NameSet read = prune(trial);
-  std::erase_if(state, [&](const std::string& name) { return !read.contains(name); });
+  // The new value of one may be all that reads another.
+  Names state;
+  while (state.size() < candidates.size()) {
+    check_interrupt();
+    Block trial = program.main;
+    trial.results.insert(trial.results.end(), state.begin(), state.end());
+    const NameSet read = prune(trial);
+    Names found = candidates;
+    std::erase_if(found, [&](const std::string& name) { return !read.contains(name); });
+    if (found.size() <= state.size()) break;
+    state = std::move(found);
+  }
   return state;
 }
 

@@ -8,6 +8,7 @@
 #include "formats/foreign.h"
 #include "formats/paddle/files.h"
 #include "formats/paddle/legacy.h"
+#include "formats/raw_tensor.h"
 #include "formats/side_files.h"
 
 namespace stretto::paddle {
@@ -34,7 +35,7 @@ class Records {
     Declaration stored;
     read_tensor_description(protobuf::Reader(take(number<uint32_t>())), stored);
     if (!stored.dtype || !stored.shape) throw unsupported("its element type is not supported");
-    return {*stored.dtype, *stored.shape, take(byte_size(*stored.dtype, *stored.shape))};
+    return raw_tensor(*stored.dtype, *stored.shape, take(byte_size(*stored.dtype, *stored.shape)));
   }
 
  private:

@@ -163,6 +163,7 @@ class Parser {
       if (variable.empty()) throw invalid("the file is damaged: an output has no value");
       outputs_.emplace(operation.attributes["col"].integers, std::pair(name_attribute(operation), variable[0]));
     } else if (operation.kind == "yield") {
+      if (depth == 0) throw invalid("the file is damaged: a yield lies outside any branch or loop");
       for (const Slot& slot : operation.inputs)
         block.results.push_back(slot.variables.empty() ? "" : slot.variables[0]);
     } else {

@@ -151,10 +151,16 @@ int64_t entry(const Call& node, std::string_view name, int64_t index) {
   return values[index];
 }
 
+/// How many of the operands are states. At least one is left to be a sequence.
+int64_t count_states(const Call& node, const Values& operands) {
+  const int64_t sequences = node.integer("num_scan_inputs");
+  if (sequences < 1 || sequences > std::ssize(operands)) throw invalid("num_scan_inputs does not suit the inputs");
+  return std::ssize(operands) - sequences;
+}
+
 /// Scans `operands`, which are the states and then the sequences. `reach` leads from the node's graph to that of `b`.
 Values scan_once(Builder& b, const Call& node, const Values& operands, const Capture& reach) {
-  const int64_t states = std::ssize(operands) - node.integer("num_scan_inputs");
-  if (states < 0 || states >= std::ssize(operands)) throw invalid("num_scan_inputs does not suit the inputs");
+  const int64_t states = count_states(node, operands);
   const std::string_view directions = node.opset() < 9 ? "directions" : "scan_input_directions";
   Values sequences;
   for (int64_t i = 0; i < std::ssize(operands) - states; ++i) {
@@ -185,7 +191,7 @@ Values scan_batch(Builder& b, const Call& node) {
   for (size_t i = 1; i < node.items().size(); ++i) operands.push_back(node.input(i));
   if (operands.empty()) throw invalid("there is nothing to scan");
   const Dim steps = operands.back()->size(1);
-  const int64_t states = std::ssize(operands) - node.integer("num_scan_inputs");
+  const int64_t states = count_states(node, operands);
   const auto scan_entry = [&](Builder& in, const Capture& capture, Value* index, const Values&) {
     const auto pick = [&](Value* x) { return in.gather(capture(x), index, 0); };
     const Dim length = node.optional(0) != nullptr ? in.read_sizes(pick(node.input(0)), true).at(0) : steps;

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 
+#include "formats/fixed_list.h"
 #include "formats/onnx/operators.h"
 #include "formats/onnx/operators/shared.h"
 #include "ir/composites/arithmetic.h"
@@ -108,8 +109,7 @@ Items causal_conv(Builder& b, const Call& node) {
 Items col2im(Builder& b, const Call& node) {
   Value* x = node.input(0);
   const Shape sizes = b.read_sizes(node.input(1), true);
-  const op::Window window =
-      listed_window(node, b.assume_constant(node.input(2), "the block shape").to_vector<int64_t>());
+  const op::Window window = listed_window(node, fixed_list(b, node.input(2), "the block shape").to_vector<int64_t>());
   const int64_t taps = product(window.kernel);
   Value* patches = b.transpose(split_axis(b, x, 1, {floor_div(x->size(1), taps), taps}), {0, 3, 2, 1});
   return b.to_channels_first(fold(b, patches, window, sizes));

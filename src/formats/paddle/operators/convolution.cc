@@ -45,7 +45,10 @@ Items conv_transpose(Builder& b, const Call& c) {
   const Shape sizes = spatial_sizes(x, window);
   const Shape wanted = c.sizes("output_size", true);
   Ints extra = c.integers("output_padding");
-  extra.resize(sizes.size());
+  if (extra.empty()) extra.resize(sizes.size());
+  if (extra.size() != sizes.size()) {
+    throw invalid("the output_padding {} does not suit {} spatial axes", to_string(extra), sizes.size());
+  }
   if (!wanted.empty() && wanted.size() != sizes.size()) {
     throw invalid("the output_size {} does not suit {} spatial axes", to_string(wanted), sizes.size());
   }
@@ -70,7 +73,8 @@ Value* patches(Builder& b, const Call& c, Key kernel) {
   op::Window window = make_window(c.integers(kernel), c.integers("strides"), c.integers("dilations"));
   Shape amounts = c.sizes("paddings");
   if (amounts.size() == 2) amounts = joined(amounts, amounts);
-  amounts.resize(4, 0);
+  if (amounts.empty()) amounts = Shape(4, 0);
+  if (amounts.size() != 4) throw invalid("the paddings {} do not suit 2 spatial axes", to_string(amounts));
   window.pad_before = {amounts[0], amounts[1]};
   window.pad_after = {amounts[2], amounts[3]};
   if (window.kernel.size() != 2) throw invalid("the kernel {} must have two sizes", to_string(window.kernel));

@@ -24,7 +24,10 @@ struct Target {
 
 /// Null if there are none. A file writes 0 or less for none.
 Value* given_scales(Builder& b, const Call& c, int64_t spatial_rank) {
-  if (!c.has("Scale") && (!c.has("scale") || c.reals("scale")[0] <= 0)) return nullptr;
+  if (!c.has("Scale")) {
+    const std::vector<float> listed = c.reals("scale");
+    if (listed.empty() || listed[0] <= 0) return nullptr;
+  }
   Value* one = b.full(DType::kF32, {1}, 1);
   return b.concat({one, b.expand(c.vector("Scale|scale", DType::kF32), {spatial_rank}), one}, 0);
 }

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/interrupt.h"
 #include "formats/paddle/operators.h"
 #include "formats/paddle/operators/shared.h"
 #include "ir/composites/indexing.h"
@@ -52,6 +53,7 @@ Items squeeze(Builder& b, const Call& c) {
 Items unsqueeze(Builder& b, const Call& c) {
   Shape shape = c.input("X")->shape();
   for (const int64_t axis : c.integers("axes|AxesTensorList|AxesTensor")) {
+    check_interrupt();
     shape.insert(shape.begin() + normalize_axis(axis, std::ssize(shape) + 1), 1);
   }
   return b.reshape(c.input("X"), std::move(shape));
@@ -216,15 +218,17 @@ Items temporal_shift(Builder& b, const Call& c) {
 
 // ---- Padding ----
 
-/// `amounts` has a pair for each axis from `first` on, or, going `backwards`, from `first` down.
-Items pad_pairs(Builder& b, const Call& c, const Shape& amounts, int64_t first, bool backwards) {
+/// The paddings have a pair for each of `count` axes from `first` on, or, going `backwards`, from `first` down.
+Items pad_pairs(Builder& b, const Call& c, int64_t count, int64_t first, bool backwards) {
   using enum op::PadMode;
+  const Shape amounts = c.sizes("Paddings|paddings");
+  if (std::ssize(amounts) != 2 * count) throw invalid("the paddings {} do not suit {} axes", to_string(amounts), count);
   Value* x = c.input("X");
   op::Pad pad{Shape(x->rank(), 0), Shape(x->rank(), 0)};
   pad.mode = c.choice<op::PadMode>(
       "mode",
       {{"constant", kConstant}, {"reflect", kReflect}, {"replicate", kEdge}, {"edge", kEdge}, {"circular", kWrap}});
-  for (int64_t pair = 0; pair < std::ssize(amounts) / 2; ++pair) {
+  for (int64_t pair = 0; pair < count; ++pair) {
     const int64_t axis = normalize_axis(backwards ? first - pair : first + pair, x->rank());
     pad.before[axis] = amounts[2 * pair];
     pad.after[axis] = amounts[(2 * pair) + 1];
@@ -233,15 +237,11 @@ Items pad_pairs(Builder& b, const Call& c, const Shape& amounts, int64_t first, 
   return b.apply(std::move(pad), {x, fill});
 }
 
-Items pad(Builder& b, const Call& c) { return pad_pairs(b, c, c.sizes("paddings"), 0, false); }
+Items pad(Builder& b, const Call& c) { return pad_pairs(b, c, c.input("X")->rank(), 0, false); }
 
-Items pad2d(Builder& b, const Call& c) {
-  return pad_pairs(b, c, c.sizes("Paddings|paddings"), is_channels_last(c) ? 1 : 2, false);
-}
+Items pad2d(Builder& b, const Call& c) { return pad_pairs(b, c, 2, is_channels_last(c) ? 1 : 2, false); }
 
-Items pad3d(Builder& b, const Call& c) {
-  return pad_pairs(b, c, c.sizes("Paddings|paddings"), is_channels_last(c) ? 3 : 4, true);
-}
+Items pad3d(Builder& b, const Call& c) { return pad_pairs(b, c, 3, is_channels_last(c) ? 3 : 4, true); }
 
 constexpr auto kOperators = std::to_array<Operator>({
     {"broadcast_tensors", "broadcast_tensors", "X -> Out", broadcast_all},
