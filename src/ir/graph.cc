@@ -39,6 +39,10 @@ std::string describe(const Origin& origin) {
 }
 
 Value* Graph::add_input(std::string name, Type type) {
+  // The shape rules rely on this of their operands, and see to it for their results.
+  if (std::ranges::any_of(type.shape, [](const Dim& size) { return provably_less(size, 0); })) {
+    throw invalid("input {} has a negative size: {}", quote(name), to_string(type.shape));
+  }
   Value& value = owned_.emplace_back(std::move(type), nullptr, Dependence::kData);
   value.name_ = std::move(name);
   return inputs_.emplace_back(&value);

@@ -10,6 +10,19 @@
 namespace stretto {
 namespace {
 
+/// A run reads each symbol off an output.
+void check_symbols_stand_alone(const op::Results& results) {
+  SymbolSet alone;
+  for (const Type& type : results.types) {
+    for (const Dim& size : type.shape) {
+      if (const std::string* symbol = size.symbol_name()) alone.insert(*symbol);
+    }
+  }
+  for (const std::string& symbol : results.symbols) {
+    if (!alone.contains(symbol)) throw internal_error("no result has the size {}", quote(symbol));
+  }
+}
+
 class Verifier {
  public:
   explicit Verifier(SymbolSet outer) : symbols_(std::move(outer)) {}
@@ -71,6 +84,7 @@ class Verifier {
     for (const std::string& symbol : defined_symbols(node.op())) {
       if (!symbols_.insert(symbol).second) throw internal_error("the size {} is defined twice", quote(symbol));
     }
+    if (const op::Results* results = results_of(node.op())) check_symbols_stand_alone(*results);
     SymbolSet mentioned;
     collect_symbols(node.op(), mentioned);
     expect_defined({}, std::move(mentioned));

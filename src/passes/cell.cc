@@ -12,6 +12,8 @@ namespace {
 
 // More products, slices and sums than any framework puts in front of one gate.
 constexpr int kMaxTerms = 32;
+// One gate's weights would take 16 GiB. A state's declared size must not decide an allocation by itself.
+constexpr int64_t kMaxHidden = 1 << 16;
 
 using Floats = std::vector<float>;
 
@@ -19,8 +21,9 @@ using Floats = std::vector<float>;
 class Linear {
  public:
   static std::optional<Linear> of(const Value* sum, int64_t hidden) {
+    if (sum->rank() == 0 || sum->size(-1) != hidden) return std::nullopt;
     Linear linear(hidden);
-    return sum->size(-1) == hidden && linear.add(sum, 0) ? std::optional(std::move(linear)) : std::nullopt;
+    return linear.add(sum, 0) ? std::optional(std::move(linear)) : std::nullopt;
   }
 
   const std::map<Value*, Floats>& weights() const { return weights_; }
@@ -68,6 +71,8 @@ class Linear {
     for (Value* source : concat != nullptr && concat->axis == 1 ? left->producer()->inputs() : Values{left}) {
       if (!source->size(1).is_constant()) return false;
       const int64_t size = source->size(1).value();
+      // The shape rule cannot tell, if a later source has a free size.
+      if (size > matrix->shape()[matmul.transpose_b ? 1 : 0] - row) return false;
       Floats& own = weights_.try_emplace(source, hidden_ * size).first->second;
       for (int64_t j = 0; j < hidden_; ++j) {
         for (int64_t i = 0; i < size; ++i)
@@ -240,7 +245,7 @@ std::optional<Cell> recognize_rnn(Value* state, Value* next) {
 
 std::optional<Cell> recognize_cell(Value* state, Value* next) {
   if (state->dtype() != DType::kF32 || state->rank() != 2 || !state->size(1).is_constant() || state->size(1) == 0 ||
-      next->type() != state->type()) {
+      state->size(1).value() > kMaxHidden || next->type() != state->type()) {
     return std::nullopt;
   }
   for (const auto recognize : {recognize_lstm, recognize_gru, recognize_rnn}) {

@@ -3,6 +3,8 @@
 
 #include <gmock/gmock.h>
 
+#include "base/interrupt.h"
+
 namespace stretto {
 namespace {
 
@@ -25,6 +27,13 @@ TEST(EvaluateResize, PlacesPixelsByTheCoordinateMode) {
   expect_near(widened(Coordinates::kHalfPixel), {0, 0.25, 0.75, 1});
   expect_near(widened(Coordinates::kAsymmetric), {0, 0.5, 1, 1});
   expect_near(widened(Coordinates::kAlignCorners), {0, 1.0F / 3, 2.0F / 3, 1});
+}
+
+TEST(EvaluateResize, CanBeStoppedWithinOneElement) {
+  constexpr int64_t kRank = 60;  // With two taps along each axis.
+  const std::vector inputs{floats(Ints(kRank, 1), {1}), floats({kRank}, Floats(kRank, 1.5F))};
+  const Deadline deadline(1, "the test");
+  EXPECT_THROW(run(op::Resize{Shape(kRank, 1), Interpolation::kLinear}, inputs), Interrupted);
 }
 
 TEST(EvaluateResize, RoundsTiesByTheRoundingMode) {

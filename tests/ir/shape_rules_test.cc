@@ -46,6 +46,24 @@ TEST(ShapeRules, NameWhatIsWrong) {
   EXPECT_TRUE(is_refused("group_norm(x, groups=2)", "3 channels do not divide into 2 groups"));
 }
 
+TEST(ShapeRules, RefuseWhatOnlyADamagedFileHas) {
+  EXPECT_TRUE(is_refused("chain(m, f64[] {0}, steps=[{op=exp, operands=[0]}])", "each input must be float32"));
+  EXPECT_TRUE(is_refused("quantized(u8[2, 2] {1}, i8[2, 2] {1}, op=matmul(activation=sign), operands=2, to=i32)",
+                         "only a bare product can be exact"));
+  EXPECT_TRUE(fails_with(R"(input "i" has a negative size)", [] { parse_graph("input i: i64[-9]"); }));
+  EXPECT_TRUE(fails_with("do not suit the data", [] {
+    parse_graph("input x: f32[2], i: i64[2, 9223372036854775807] output y = gather_nd(x, i, batch_rank=1)");
+  }));
+}
+
+TEST(ShapeRules, StopRanksFromDoubling) {
+  Graph graph;
+  Value* x = graph.add_input("x", {DType::kI64, {1, 1}});
+  EXPECT_TRUE(fails_with("a tensor has 1025 axes", [&] {
+    for (int i = 0; i < 12; ++i) x = graph.add_node(op::Gather{}, {x, x}).output();
+  }));
+}
+
 testing::AssertionResult is_unsound(const Graph& graph, std::string_view words) {
   return fails_with(words, [&] { verify(graph); });
 }
@@ -75,6 +93,8 @@ TEST(Verifier, FindsSymbolsThatAreNotDefinedOnce) {
   EXPECT_TRUE(is_unsound(parse_graph("input n: i64[1], x: f32[K] read_sizes(n, symbols=[K])"), "defined twice"));
   EXPECT_TRUE(is_unsound(parse_graph("input c: bool[] if(c, then_branch={y = iota(count=K)}, else_branch={})"),
                          "if: iota: the size"));
+  EXPECT_TRUE(is_unsound(parse_graph("output y = fail(results={types=[f32[2*K]], symbols=[K]})"),
+                         R"(no result has the size "K")"));
 }
 
 }  // namespace

@@ -101,5 +101,19 @@ TEST(Quantized, PoolsAndAddsBytes) {
                        "output y = quantized(x, f32[] {1}, _, f32[] {1}, op=pool(window={kernel=[2]}), to=i8)"));
 }
 
+TEST(Quantized, FoldsWeightsThatARewriteMadeConstant) {
+  EXPECT_TRUE(keeps_meaning(R"(
+    input x: f32[N, 3, 2], q: i8[2, 2, 1]
+    w = select(bool[] {1}, i8[2, 2, 1] {1, -2, 3, 4}, q)
+    output y = conv(x, dequantize(w, f32[] {0.5}), window={kernel=[1]}))"));
+}
+
+TEST(Quantized, SparesParametersAndWeightsOfFreeSizes) {
+  EXPECT_TRUE(spares("gather-before-dequantize", "i: i64[N], s: f32[K, 1]",
+                     "output y = gather(dequantize(i8[2, 2] {1, -2, 3, 4}, s), i)"));
+  EXPECT_TRUE(spares("fuse-quantized-product", "x: f32[2, K]",
+                     "output y = matmul(x, reshape(dequantize(i8[2, 3, 3] {1}, f32[2, 1, 3] random), shape=[K, 3]))"));
+}
+
 }  // namespace
 }  // namespace stretto

@@ -1,6 +1,8 @@
 // Loops that run a cell become recurrent operators, which then take over what is spelled out around them.
 #include <fmt/core.h>
 
+#include "ir/text.h"
+#include "passes/optimize.h"
 #include "rewrites.h"
 
 namespace stretto {
@@ -78,6 +80,20 @@ TEST(RecurrentLoop, GruWithTheResetBeforeOrAfterTheProduct) {
     EXPECT_TRUE(rewrites("fuse-recurrent-loop", kSequence, loop_of(step) + "output h",
                          "all, last = " + layer_of(3, rest) + "output h = reshape(last, shape=[B, 4])"));
   }
+}
+
+TEST(RecurrentLoop, NumbersAreNoGates) {
+  EXPECT_TRUE(
+      spares("fuse-recurrent-loop", kSequence,
+             loop_of("c2 = add(mul(c, 0.9), mul(tanh(h), 0.1)) h2 = mul(c2, 2) y = identity(h2)") + "output h"));
+}
+
+TEST(RecurrentLoop, ReadsNoWeightsPastTheirEnd) {
+  const std::string step = R"(
+      wide = concat(expand(f32[] {1}, shape=[B, 10000000]), expand(f32[] {1}, shape=[B, T - 10000000]), axis=1)
+      h2 = tanh(matmul(wide, f32[3, 4] random)) c2 = neg(c) y = identity(h2))";
+  Graph graph = parse_graph(fmt::format("input {} {} output h", kSequence, loop_of(step)));
+  EXPECT_FALSE(optimize(graph).contains("fuse-recurrent-loop"));
 }
 
 TEST(RecurrentLoop, MaskedStepsKeepTheState) {

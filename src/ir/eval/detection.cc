@@ -150,6 +150,7 @@ class Detector {
     const bool greedy = rule_.fn == op::SuppressionFn::kGreedy;
     Candidates all;
     for (int64_t label = 0; label < scores_.classes(); ++label) {
+      check_interrupt();
       Candidates ranked;
       for (int64_t box = first; box < last; ++box) {
         if (!scores_.passes(image, label, box)) continue;

@@ -12,13 +12,17 @@ using sampling::ResizeAxis;
 using sampling::Tap;
 using sampling::Taps;
 
-/// Calls `visit(offset, weight)` for each way to choose one tap along every axis.
+/// Calls `visit(offset, weight)` for each way to choose one tap along every axis. There may be billions of ways for
+/// one element of the result.
 template <typename Visit>
-void for_each_combination(std::span<const Taps> axes, IntSpan strides, const Visit& visit, Tap chosen = {0, 1}) {
+void for_each_combination(std::span<const Taps> axes, IntSpan strides, InterruptPacer& pacer, const Visit& visit,
+                          Tap chosen = {0, 1}) {
+  constexpr int64_t kCyclesPerTap = 16;
+  pacer.count(kCyclesPerTap);
   if (axes.empty()) return visit(chosen.index, chosen.weight);
   for (const Tap& tap : axes[0]) {
     const Tap next{chosen.index + (tap.index * strides[0]), chosen.weight * tap.weight};
-    for_each_combination(axes.subspan(1), strides.subspan(1), visit, next);
+    for_each_combination(axes.subspan(1), strides.subspan(1), pacer, visit, next);
   }
 }
 
@@ -53,6 +57,7 @@ void run(const op::Resize& op, Tensors in, Tensors out) {
                       region.empty() ? nullptr : region.data());
   }
   const Ints strides = dense_strides(shape);
+  InterruptPacer pacer;
   with_wide_type(in[0].dtype(), [&]<typename T>(T) {
     const std::vector<T> x = in[0].to_vector<T>();
     const auto sample = [&](const Ints& position) {
@@ -62,7 +67,8 @@ void run(const op::Resize& op, Tensors in, Tensors out) {
         taps.push_back(resize_taps(op, axes[axis], position[axis]));
       }
       T sum = 0;
-      for_each_combination(taps, strides, [&](int64_t at, double weight) { sum += static_cast<T>(weight) * x[at]; });
+      for_each_combination(taps, strides, pacer,
+                           [&](int64_t at, double weight) { sum += static_cast<T>(weight) * x[at]; });
       return sum;
     };
     std::vector<T> y;
@@ -80,6 +86,7 @@ void run(const op::GridSample& op, Tensors in, Tensors out) {
   const std::vector<double> x = in[0].to_vector<double>();
   const std::vector<double> grid = in[1].to_vector<double>();
   std::vector<double> y(out[0].count());
+  InterruptPacer pacer;
   for (int64_t point = 0; point < points; ++point) {
     std::vector<Taps> taps{{{point / (points / shape[0]), 1}}};
     for (int64_t axis = 1; axis <= rank; ++axis) {
@@ -89,7 +96,7 @@ void run(const op::GridSample& op, Tensors in, Tensors out) {
                             : sampling::grid_coordinate(static_cast<float>(value), shape[axis], op.align_corners);
       taps.push_back(grid_taps(op, at, shape[axis]));
     }
-    for_each_combination(taps, strides, [&](int64_t at, double weight) {
+    for_each_combination(taps, strides, pacer, [&](int64_t at, double weight) {
       for (int64_t c = 0; c < channels; ++c) y[(point * channels) + c] += weight * x[at + c];
     });
   }
@@ -103,6 +110,7 @@ void run(const op::RoiAlign& op, Tensors in, Tensors out) {
   const std::vector<float> regions = in[1].to_vector<float>();
   const Ints images = in[2].to_vector<int64_t>();
   std::vector<double> y;
+  InterruptPacer pacer;
   for_each_position(IntSpan(out[0].shape()).first(3), [&](const Ints& bin) {
     const float* corners = &regions[4 * bin[0]];
     const sampling::RoiAxis rows(op, corners[1], corners[3], op.height, shape[1]);
@@ -115,7 +123,7 @@ void run(const op::RoiAlign& op, Tensors in, Tensors out) {
       double sum = 0;
       // ONNX takes the maximum of the weighted pixels, and not of the samples that they add up to.
       double greatest = all_inside ? -std::numeric_limits<double>::infinity() : 0;
-      for_each_combination(taps, strides, [&](int64_t at, double weight) {
+      for_each_combination(taps, strides, pacer, [&](int64_t at, double weight) {
         sum += weight * x[at + c];
         greatest = scalar::apply(op::BinaryFn::kMax, greatest, weight * x[at + c]);
       });

@@ -86,7 +86,10 @@ Types infer(const op::Chain& op, const Operands& in) {
   expect_float("the input", in[0]);
   if (op.steps.empty()) throw invalid("the chain has no steps");
   Types types;
-  for (size_t i = 0; i < in.size(); ++i) types.push_back(in[i]);
+  for (size_t i = 0; i < in.size(); ++i) {
+    expect_dtype("each input", in[i], in[0].dtype);
+    types.push_back(in[i]);
+  }
   for (const op::Chain::Step& step : op.steps) {
     std::vector<const Type*> operands;
     for (const int64_t index : step.operands) {

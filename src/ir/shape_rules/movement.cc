@@ -34,7 +34,7 @@ Type gathered_rows(int64_t batch_rank, const Type& x, const Type& indices) {
   expect_indices("the indices", indices);
   if (batch_rank < 0 || batch_rank >= indices.rank()) throw invalid("{} batch axes are too many", batch_rank);
   const int64_t depth = indices.shape.back().value();
-  if (batch_rank + depth > x.rank() ||
+  if (depth > x.rank() - batch_rank ||
       provably_different(Shape(x.shape.begin(), x.shape.begin() + batch_rank),
                          Shape(indices.shape.begin(), indices.shape.begin() + batch_rank))) {
     throw invalid("the indices {} do not suit the data {}", to_string(indices.shape), to_string(x.shape));

@@ -33,6 +33,14 @@ void expect_no_parameters(const Operands& in, size_t first) {
   }
 }
 
+bool is_bare_product(const op::Quantized& op) {
+  const auto is_bare = [](const auto* product) {
+    return product != nullptr && product->activation.fn == op::UnaryFn::kIdentity;
+  };
+  return op.operands == 2 && op.block == 0 &&
+         (is_bare(std::get_if<op::MatMul>(&op.op)) || is_bare(std::get_if<op::Conv>(&op.op)));
+}
+
 /// The weights' type, with one element for each block.
 Type by_blocks(const op::Quantized& op, Type weights) {
   const auto* matmul = std::get_if<op::MatMul>(&op.op);
@@ -65,8 +73,7 @@ Types infer(const op::Quantized& op, const Operands& in) {
   if (op.block < 0) throw invalid("a block cannot have {} elements", op.block);
   in.at_most(op.zero_of(op.operands) + 1);
   const bool exact = op.to == DType::kI32;
-  const bool is_product = std::holds_alternative<op::MatMul>(op.op) || std::holds_alternative<op::Conv>(op.op);
-  if (exact && (!is_product || op.operands != 2 || op.block > 0)) throw invalid("only a bare product can be exact");
+  if (exact && !is_bare_product(op)) throw invalid("only a bare product can be exact");
 
   Types real(op.operands);
   std::vector<const Type*> operands(op.operands);

@@ -1,5 +1,7 @@
 // Brings quantised models into one form: float operators with Dequantize nodes right in front, and Quantize nodes right
 // behind. The other rules then see the layers that they know.
+#include <algorithm>
+
 #include "ir/composites/quantization.h"
 #include "passes/coded.h"
 #include "passes/rules/families.h"
@@ -49,6 +51,13 @@ Rule gather_before_dequantize() {
   const Capture table;
   const Capture indices;
   return {"gather-before-dequantize", node<op::Gather>({table.is(any<op::Dequantize>()), indices}),
+          [=](const Match& m) {
+            // A free size of a parameter's own may turn out to be either 1 or the table's.
+            const int64_t from_end = m.op<op::Gather>().axis - m[table]->rank();
+            return std::ranges::all_of(m[table]->producer()->inputs(), [&](const Value* x) {
+              return x->rank() < -from_end || x->size(from_end) == 1 || x->size(from_end) == m[table]->size(from_end);
+            });
+          },
           [=](Builder& b, const Match& m) {
             const int64_t axis = m.op<op::Gather>().axis;
             const auto gathered = [&](Value* x) -> Value* {

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "base/overloaded.h"
+#include "ir/evaluate.h"
 #include "passes/coded.h"
 #include "passes/rules/families.h"
 
@@ -110,7 +111,8 @@ struct Weights {
 std::optional<Weights> weights_in_blocks(Builder& b, const Value* matrix, int64_t depth_axis) {
   const std::optional<Coded> split =
       made_by<op::Reshape>(matrix) != nullptr ? dequantized(matrix->producer()->input(0)) : std::nullopt;
-  if (!split || !is_constant(*split) || split->values->rank() != 3 || split->values->constant()->count() == 0 ||
+  if (!split || !is_constant(*split) || !is_static(matrix->shape()) || split->values->rank() != 3 ||
+      split->values->constant()->count() == 0 ||
       split->values->size(depth_axis == 0 ? 2 : 0) != matrix->size(1 - depth_axis) ||
       !varies_only_where(*split, [&](int64_t axis) { return axis != depth_axis + 1; })) {
     return std::nullopt;
@@ -249,7 +251,12 @@ Rule pool_bytes() {
 // Weights that no layer has taken as they are become floats once, and not on every run.
 Rule fold_dequantize() {
   return {"fold-dequantize", any<op::Dequantize>(), [](const Match& m) { return is_constant(inputs_of(m.node())); },
-          [](Builder& b, const Match& m) { return b.constant(*constant_value(m.root())); }};
+          [](Builder& b, const Match& m) {
+            // Operands that a rewrite has made constant leave the node's dependence as it was: constant_value declines.
+            std::vector<Tensor> inputs;
+            for (const Value* input : m.node().inputs()) inputs.push_back(*input->constant());
+            return b.constant(evaluate(m.node().op(), inputs)[0]);
+          }};
 }
 
 }  // namespace
