@@ -153,26 +153,13 @@ clean: ## Remove the build folder, and those that pip made
 packages-%:
 	@scripts/install-packages.sh $*
 
-define install_requirements
-	test -x $(@D)/bin/pip || $(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet --requirement $<
-	touch $@
+# $(call environment,FOLDER): the rule that installs scripts/requirements/NAME.txt there, as FOLDER/NAME.installed.
+define environment
+$(1)/%.installed: scripts/requirements/%.txt
+	test -x $$(@D)/bin/pip || $$(PYTHON) -m venv $$(@D)
+	$$(@D)/bin/pip install --quiet --requirement $$<
+	touch $$@
 endef
 
-$(VENV)/%.installed: scripts/requirements/%.txt
-	$(install_requirements)
-
-$(BUILD)/frameworks-venv/%.installed: scripts/requirements/%.txt
-	$(install_requirements)
-
-$(BUILD)/tensorflow-venv/%.installed: scripts/requirements/%.txt
-	$(install_requirements)
-
-$(BUILD)/paddle2-venv/%.installed: scripts/requirements/%.txt
-	$(install_requirements)
-
-$(BUILD)/paddle3-venv/%.installed: scripts/requirements/%.txt
-	$(install_requirements)
-
-$(BUILD)/ray-venv/%.installed: scripts/requirements/%.txt
-	$(install_requirements)
+$(foreach name,venv frameworks-venv tensorflow-venv paddle2-venv paddle3-venv ray-venv,\
+  $(eval $(call environment,$(BUILD)/$(name))))

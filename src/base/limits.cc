@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/ints.h"
 #include "base/text.h"
 
 namespace stretto {
@@ -83,6 +84,12 @@ void check_nesting(int64_t depth, std::string_view what) {
 void check_inlining(int64_t nodes) {
   const int64_t most = limits().inlining;
   if (nodes > most) throw over_limit(R"(the model unfolds to more than {} nodes (the limit "inlining"))", most);
+}
+
+void check_room(int64_t count, int64_t bytes_each) {
+  const std::shared_ptr<Allowance>& allowance = current_allowance();
+  const int64_t bytes = checked_mul(count, bytes_each);
+  if (allowance && !allowance->has_room_for(bytes)) allowance->refuse(bytes);
 }
 
 void count_decompressed(uint64_t bytes) {

@@ -72,6 +72,8 @@ const Limits& limits();
 /// Each of these throws past its limit. `what` is a plural, such as "functions and subgraphs".
 void check_nesting(int64_t depth, std::string_view what);
 void check_inlining(int64_t nodes);
+/// For memory that is not counted afterwards, such as the tables of a plan.
+void check_room(int64_t count, int64_t bytes_each = 1);
 void count_decompressed(uint64_t bytes);
 void count_loop_iteration();
 

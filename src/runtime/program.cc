@@ -45,9 +45,7 @@ void prepare_callers_outputs(const Plan& plan, const Graph& graph, Device* devic
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (!outputs[i] && !plan.outputs[i].is_on_device()) bytes = checked_add(bytes, plan.outputs[i].byte_size());
   }
-  if (const std::shared_ptr<Allowance>& allowance = current_allowance(); allowance && !allowance->has_room_for(bytes)) {
-    allowance->refuse(bytes);
-  }
+  check_room(bytes);
   const std::shared_ptr<Allowance> none;
   const LimitScope uncounted(none);
   prepare_outputs(plan, graph, device, outputs);

@@ -5,6 +5,9 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "base/interrupt.h"
+#include "base/limits.h"
+
 namespace stretto {
 namespace {
 
@@ -96,6 +99,10 @@ class Scheduler {
       if (is_dynamic(node->op())) add_floating(node->inputs(), for_sizes);
     }
 
+    // The copies of floating nodes may grow with the square of the graph.
+    check_interrupt();
+    check_inlining(copies_ += std::ssize(nodes));
+
     std::unordered_map<const Value*, int64_t> numbers{{nullptr, Stage::kAbsent}};
     const auto number = [&](const Value* value) { numbers.emplace(value, std::ssize(numbers) - 1); };
     const auto take_from_outside = [&](const Values& values) {
@@ -154,6 +161,7 @@ class Scheduler {
   std::vector<const Node*> dynamic_;                ///< The node after each stage but the last.
   std::unordered_map<const Value*, int64_t> registers_;
   std::unordered_set<const Value*> read_;
+  int64_t copies_ = -std::ssize(graph_.nodes());  ///< The tasks beyond one for each node.
 };
 
 }  // namespace

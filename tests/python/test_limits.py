@@ -86,6 +86,40 @@ def test_memory_counts_the_tables_of_a_resize():
         engine(np.ones((1, 4), np.float32))
 
 
+@pytest.mark.parametrize(
+    "node",
+    [
+        "MaxPool <kernel_shape = [4194305], pads = [4194304, 4194304]> (x)",
+        "ConvTranspose <strides = [4194304], output_padding = [4194303]> (x, w)",
+    ],
+)
+def test_memory_bounds_the_tables_of_a_window(node):
+    graph = f"(float[1, 1, 1] x) => (float[1, 1, n] y) {{ y = {node} }}"
+    engine = stretto.load(model_bytes(graph, w=np.ones((1, 1, 1), np.float32)), limits={"memory": 40 << 20})
+    with pytest.raises(stretto.LimitError, match='"memory"'):
+        engine(np.ones((1, 1, 1), np.float32))
+
+
+def test_the_taps_of_a_window_without_channels_cost_nothing():
+    side = 1 << 20
+    graph = (
+        f"(float[1, 0, 1, 1] x) => (float[1, 1, 1, 1] y) {{ y = Conv <pads = [{side - 1}, {side - 1}, 0, 0]> (x, w) }}"
+    )
+    engine = stretto.load(model_bytes(graph, w=np.ones((1, 0, side, side), np.float32)))
+    assert engine(np.ones((1, 0, 1, 1), np.float32)).item() == 0
+
+
+def test_inlining_counts_what_each_stage_repeats():
+    shared = " ".join(f"c{i + 1} = Sin(c{i})" for i in range(60))
+    stages = " ".join(f"s{i} = Add(v{i}, c60) n{i} = NonZero(s{i}) x{i} = Size(n{i})" for i in range(60))
+    inputs = ", ".join(f"float[n] v{i}" for i in range(60))
+    outputs = ", ".join(f"int64 x{i}" for i in range(60))
+    ramp = "size = Size(v0) places = Range(zero, size, one) c0 = Cast <to = 1> (places)"
+    model = model_bytes(f"({inputs}) => ({outputs}) {{ {ramp} {shared} {stages} }}", zero=np.array(0), one=np.array(1))
+    with pytest.raises(stretto.LimitError, match='"inlining"'):
+        stretto.load(model, disabled_rules=["all"], limits={"inlining": 1000})
+
+
 @pytest.mark.parametrize("mode", ["reflect", "wrap"])
 def test_a_border_may_be_many_times_as_wide_as_the_data(mode):
     model = make_model(f'(float[n] x, int64[2] pads) => (float[m] y) {{ y = Pad <mode = "{mode}"> (x, pads) }}')

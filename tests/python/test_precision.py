@@ -7,7 +7,7 @@ import pytest
 
 import stretto
 from bench.suite import relative_error
-from support import assert_same, make_model
+from support import assert_same, make_model, model_bytes
 from test_corpus import CASES, positional_arrays
 from test_gpu_models import TOLERANCES, feeds_for, with_seeded_weights
 
@@ -68,3 +68,11 @@ def test_layers_are_kept_in_f32_by_name_or_kind(backend, precision):
         engine = stretto.load(model.SerializeToString(), backend=backend, precision=precision, keep_f32=kept)
         for actual, factor in zip(engine(identity), factors, strict=True):
             assert_same(actual, identity * factor)
+
+
+def test_narrow_weights_give_the_same_bits_on_any_number_of_threads():
+    random = np.random.default_rng(0)
+    x, w = (random.standard_normal(shape, np.float32) for shape in [(85, 384), (384, 64)])
+    model = model_bytes("(float[85, 384] x) => (float[85, 64] y) { y = MatMul(x, w) }", w=w)
+    one, two = (stretto.load(model, precision="f16", threads=threads)(x) for threads in (1, 2))
+    np.testing.assert_array_equal(one, two)

@@ -29,11 +29,8 @@ Call plan_sliding(Isa isa, WeightCache* cache, const Site& site, WindowFunction 
   const auto& conv = site.as<op::Conv>();
   const int64_t channels = site.outputs[0].shape().back();
   const int64_t taps = site.inputs[kWeights].count() / channels;  // Of all a group's inputs.
-  const Packing by_tap{"by tap", channels * taps, [=](const float* from, float* to, Team& /*team*/) {
-                         transpose_kernel(isa)(from, taps, to, channels, channels, taps);
-                       }};
   Scratch scratch;
-  const PackedInput weights(site, kWeights, cache, by_tap, scratch);
+  const PackedInput weights(site, kWeights, cache, pack_by_tap(isa, channels, taps), scratch);
   const WindowWalk walk(isa, function, site, conv.window, {}, {}, scratch);
   const Activation activation(isa, conv.activation);
   return {.name = channels == conv.groups ? "conv_depthwise" : "conv_small_groups",

@@ -8,6 +8,7 @@
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/simd/tap_sums.h"
 #include "backends/cpu/storage.h"
+#include "base/limits.h"
 
 namespace stretto::cpu {
 namespace {
@@ -55,6 +56,8 @@ class Collector {
     for (size_t i = 0; i < image.size(); ++i) {
       const int64_t stride = window.strides[i];
       Axis& axis = axes_.emplace_back(Axis{image[i], site.outputs[0].shape()[i + 1], stride, pixel_strides[i], {}});
+      check_room(std::min(stride, axis.new_size), sizeof(std::vector<Axis::Tap>));
+      check_room(window.kernel[i], sizeof(Axis::Tap));
       axis.phases.resize(std::min(stride, axis.new_size));
       for (int64_t tap = 0; tap < window.kernel[i]; ++tap) {
         const int64_t reach = checked_add(checked_mul(tap, window.dilations[i]), -window.pad_before[i].value());
@@ -182,11 +185,8 @@ Call plan_depthwise(Isa isa, const WeightStore& store, const Site& site) {
   const auto& conv = site.as<op::ConvTranspose>();
   const int64_t channels = conv.groups;
   const int64_t taps = product(conv.window.kernel);
-  const auto by_tap = [=](const float* from, float* to, Team& /*team*/) {
-    transpose_kernel(isa)(from, taps, to, channels, channels, taps);
-  };
   Scratch scratch;
-  const PackedInput weights(site, kWeights, store.cache, {"channels last", channels * taps, by_tap}, scratch);
+  const PackedInput weights(site, kWeights, store.cache, pack_by_tap(isa, channels, taps), scratch);
   const Collector collector(isa, site, {1, 0, 0, channels}, scratch);
   const auto run = [=](const Frame& frame) { collector.run(frame, frame.input(kData), weights.get(frame)); };
   return {"conv_transpose_depthwise", run, scratch.bytes()};

@@ -202,7 +202,8 @@ void Gemm::run_block(const GemmOperands& operands, int64_t block) const {
 [[gnu::noinline]] void Gemm::multiply_narrow(PanelProduct& product, const float* panel, const Slab& slab) const {
   const NarrowSlab narrow{reinterpret_cast<const std::byte*>(panel), round_up(product.columns, kernels_->lanes),
                           slab.first_row, slab.rows, format_};
-  if (product.row_count <= kDirectRows && product.columns == kernels_->panel_width && product.segments.size() == 1) {
+  // By all the rows and not this block's, since the two kernels round differently and the threads decide the blocks.
+  if (row_count_ <= kDirectRows && product.columns == kernels_->panel_width && product.segments.size() == 1) {
     return narrow_->multiply(product, narrow);
   }
   alignas(kAlignment) std::array<float, kSlabDepth * kMaxPanelWidth> wide;

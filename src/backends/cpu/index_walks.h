@@ -4,7 +4,7 @@
 #include <cstring>
 #include <utility>
 
-#include "backends/cpu/lines.h"
+#include "backends/cpu/line_parts.h"
 #include "backends/cpu/loop_nest.h"
 #include "ir/scalar_math.h"
 #include "runtime/backend.h"

@@ -27,6 +27,7 @@ LoopNest window_starts(const op::Window& window, IntSpan image_strides, IntSpan 
 
 /// The taps of a window in an image with these strides, each `length` channels long. Neighbours that touch are joined.
 std::vector<Segment> window_segments(const op::Window& window, IntSpan image_strides, int64_t length) {
+  if (length == 0) return {};  // Only then may the taps outnumber the weights.
   Ints steps;
   for (size_t axis = 0; axis < window.kernel.size(); ++axis) {
     steps.push_back(checked_mul(window.dilations[axis], image_strides[axis + 1]));

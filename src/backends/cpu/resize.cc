@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "backends/cpu/kernels.h"
-#include "backends/cpu/lines.h"
+#include "backends/cpu/line_parts.h"
 #include "backends/cpu/resize_tables.h"
 
 namespace stretto::cpu {

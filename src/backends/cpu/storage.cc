@@ -32,11 +32,17 @@ Packing pack_filters(const Panels& panels, int64_t groups, int64_t outputs, int6
   return {panels.name("filters in " + std::to_string(groups)), checked_mul(groups, panels.floats()),
           [=](const float* from, float* to, Team& team) {
             panels.for_each(team, groups, [&](int64_t group, int64_t panel) {
-              for (int64_t tap = 0; tap < taps; ++tap) {
+              for (int64_t tap = 0; tap < taps && inputs > 0; ++tap) {
                 panels.pack(panel, from + (group * outputs * inputs * taps) + tap, {taps, inputs * taps},
                             to + (group * panels.floats()), tap * inputs, inputs);
               }
             });
+          }};
+}
+
+Packing pack_by_tap(Isa isa, int64_t channels, int64_t taps) {
+  return {"by tap", channels * taps, [=](const float* from, float* to, Team& /*team*/) {
+            transpose_kernel(isa)(from, taps, to, channels, channels, taps);
           }};
 }
 

@@ -21,5 +21,7 @@ inline WeightStore store_for(Machine& machine, const Node& node, size_t input) {
 
 /// Each group's weights [outputs, inputs, taps] become a matrix [taps * inputs, outputs].
 Packing pack_filters(const Panels& panels, int64_t groups, int64_t outputs, int64_t inputs, int64_t taps);
+/// Weights [channels, taps] become [taps, channels].
+Packing pack_by_tap(Isa isa, int64_t channels, int64_t taps);
 
 }  // namespace stretto::cpu

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/limits.h"
+
 namespace stretto::cpu {
 
 WindowWalk::WindowWalk(Isa isa, WindowFunction function, const Site& site, const op::Window& window,
@@ -23,6 +25,8 @@ WindowWalk::WindowWalk(Isa isa, WindowFunction function, const Site& site, const
                                          {}});
     const int64_t low = counted_before.empty() ? 0 : -counted_before[i].value();
     const int64_t high = counted_after.empty() ? size : size + counted_after[i].value();
+    check_room(axis.places, sizeof(Reach));
+    axis.reaches.reserve(axis.places);
     for (int64_t place = 0; place < axis.places; ++place) {
       const auto taps_below = [&](int64_t limit) {
         return std::clamp<int64_t>(ceil_div(limit + before - (place * window.strides[i]), dilation), 0, axis.kernel);

@@ -5,6 +5,7 @@
 
 #include "backends/cpu/int8/layers.h"
 #include "backends/cpu/window_walk.h"
+#include "base/limits.h"
 
 namespace stretto::cpu {
 namespace {
@@ -87,7 +88,9 @@ std::optional<Grid> input_grid(const Node& node) {
 }
 
 std::shared_ptr<const Epilogue> scaling_epilogue(Isa isa, const Node& node, float scale) {
-  return Epilogue::make(isa, node, {}, std::vector(node.output()->size(-1).value(), scale));
+  const int64_t channels = node.output()->size(-1).value();
+  check_room(channels, 2 * sizeof(float));  // A scale and a bias for each, which no weights pay for.
+  return Epilogue::make(isa, node, {}, std::vector(channels, scale));
 }
 
 Call plan_mean(Isa isa, const Grid& input, const std::shared_ptr<const Epilogue>& epilogue, const Site& site) {

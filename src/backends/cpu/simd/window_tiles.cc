@@ -145,7 +145,7 @@ HWY_INLINE void sliding_tile(const WindowRun& run, Overhang overhang, int64_t ch
       weights[tap] = load(weight);
     }
     const float* input = row.input + from;
-    STRETTO_UNROLL
+#pragma GCC unroll 32  // More than STRETTO_UNROLL covers.
     for (int i = 0; i < kColumns; ++i) {
       if (i < Width / 2 && i < overhang.before) continue;
       if (const int after = kColumns - 1 - i; after < Width / 2 && after < overhang.after) break;

@@ -2,6 +2,8 @@
 #include <algorithm>
 
 #include "backends/gpu/kernels/kernels.h"
+#include "base/interrupt.h"
+#include "base/limits.h"
 #include "ir/sampling.h"
 
 namespace stretto::gpu {
@@ -31,9 +33,13 @@ struct Pass {
 
 Pass make_pass(const op::Resize& op, const sampling::ResizeAxis& axis, int64_t outer, int64_t inner,
                const Routine& routine, Gpu& gpu) {
-  std::vector<sampling::Taps> all(axis.new_size());
+  std::vector<sampling::Taps> all;
   size_t most = 1;
-  for (int64_t i = 0; i < axis.new_size(); ++i) most = std::max(most, (all[i] = resize_taps(op, axis, i)).size());
+  for (int64_t i = 0; i < axis.new_size(); ++i) {
+    check_interrupt();
+    most = std::max(most, all.emplace_back(resize_taps(op, axis, i)).size());
+    check_room(axis.new_size(), static_cast<int64_t>(sizeof(sampling::Taps) + (2 * most * sizeof(sampling::Tap))));
+  }
   Ints pixels;
   std::vector<double> weights;
   for (sampling::Taps& taps : all) {
