@@ -128,7 +128,11 @@ std::optional<DType> element_type(hid_t dataset, hid_t type) {
     return std::has_single_bit(size) && size <= 8 ? types[std::countr_zero(size)] : std::nullopt;
   };
   switch (H5Tget_class(type)) {
-    case H5T_FLOAT: return by_size({std::nullopt, kF16, kF32, kF64});
+    case H5T_FLOAT: {
+      constexpr size_t kHalfExponentBias = 15;  // Other floats of two bytes are not float16.
+      if (size == 2 && H5Tget_ebias(type) != kHalfExponentBias) return std::nullopt;
+      return by_size({std::nullopt, kF16, kF32, kF64});
+    }
     case H5T_INTEGER:
       return H5Tget_sign(type) == H5T_SGN_NONE ? by_size({kU8, kU16, kU32, kU64}) : by_size({kI8, kI16, kI32, kI64});
     case H5T_OPAQUE: {

@@ -11,7 +11,7 @@ namespace stretto::hdf5 {
 inline constexpr const char* kReaderName = "stretto-hdf5-reader";
 
 enum class Record : uint64_t {
-  kAttribute = 1,  ///< The path of a group, a name, and a list of texts. Attributes of other types are left out.
+  kAttribute = 1,  ///< The path of a group, a name, and a list of texts. It is empty for any other type.
   kStoredArray,    ///< A path, a DType, a list of sizes, and the offset in the file at which the elements lie as such.
   kDecodedArray,   ///< A path, a DType, a list of sizes, and the elements as a text.
   kFailure,        ///< A text that says what is wrong. Nothing follows.

@@ -114,7 +114,7 @@ TEST_F(RandomDims, ProveOnlyWhatIsTrue) {
 
 TEST_F(RandomDims, ReadBackFromText) {
   for (int trial = 0; trial < 3000; ++trial) {
-    const Dim dim = expression(1 + (trial % 4)).dim;
+    const Dim dim = expression(1 + (trial % 4)).dim + Dim::symbol("z");  // No input may have a negative size.
     const Dim read = parse_graph("input x: f32[" + to_string(dim) + "]").inputs()[0]->size(0);
     ASSERT_EQ(to_string(read), to_string(dim));
   }

@@ -84,6 +84,11 @@ def test_windows_on_a_storage_saved_from_a_gpu():
     assert_same(saved_weight(Saved(storage, (2, 2), (0, 5))), np.int16([[0, 5], [0, 5]]))
 
 
+def test_a_lazily_negated_view_is_refused():
+    with pytest.raises(stretto.Error, match="lazily negated"):
+        saved_weight(Saved(np.ones(2, np.float32), (2,), (1,), flags=({"neg": True},)))
+
+
 def test_big_endian_weights():
     entries = module_entries(SCALE, weight=WEIGHT.astype(">f4")) | {"byteorder": b"big"}
     assert_same(stretto.load(zipped(entries))(X), X * WEIGHT)

@@ -20,6 +20,7 @@ class Saved:
     strides: tuple[int, ...]
     offset: int = 0
     device: str = "cpu"
+    flags: tuple[dict[str, bool], ...] = ()  # the optional last argument of `_rebuild_tensor_v2`
 
 
 @dataclasses.dataclass
@@ -53,7 +54,7 @@ def opcodes(value, storages: list[np.ndarray]) -> bytes:
         key = next(str(i) for i, storage in enumerate(storages) if storage is value.storage)
         kind = named(f"torch.{STORAGES[value.storage.dtype.name]}Storage")
         storage = several(["storage", kind, key, value.device, value.storage.size]) + pickle.TUPLE + pickle.BINPERSID
-        arguments = several([storage, value.offset, value.shape, value.strides, False, {}]) + pickle.TUPLE
+        arguments = several([storage, value.offset, value.shape, value.strides, False, {}, *value.flags]) + pickle.TUPLE
         return named("torch._utils._rebuild_tensor_v2") + arguments + pickle.REDUCE
     if isinstance(value, Instance):
         made = named(value.class_name) + pickle.EMPTY_TUPLE + pickle.NEWOBJ

@@ -293,6 +293,11 @@ class Unpickler {
     }
     tensor.shape = integers(*arguments[2]);
     tensor.strides = integers(*arguments[3]);
+    // Flags such as {"neg": True} say that the elements are not those stored.
+    const size_t flags = function.ends_with("_v3") ? 7 : 6;
+    if (flags < arguments.size() && !arguments[flags]->items.empty()) {
+      throw unsupported("a tensor is a lazily negated or conjugated view; save a clone of it");
+    }
     if (function.ends_with("_v3")) {
       const std::optional<DType> dtype = find_dtype(item(arguments, 6, Kind::kGlobal).text);
       if (!dtype) return false;

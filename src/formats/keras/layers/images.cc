@@ -210,7 +210,7 @@ Value* resize_images(Builder& b, Value* x, const Shape& sizes, const std::string
   if (found == kMethods.end()) throw unsupported("the interpolation {} is not supported", quote(method));
   if (x->rank() != 4 || sizes.size() != 2)
     throw invalid("cannot resize {} to {}", to_string(x->shape()), to_string(sizes));
-  Value* wanted = b.sizes(sizes, DType::kI32);
+  Value* wanted = b.sizes(sizes, DType::kI64);
   if (!found->plain_operator.empty() && (!antialias || found->kernel.empty())) {
     return tensorflow::apply_operator(b, found->plain_operator, {{"half_pixel_centers", int64_t{1}}}, {x, wanted})
         .at(0);

@@ -181,7 +181,7 @@ Results repeat(Builder& b, const Call& call) {
 
 Results pad(Builder& b, const Call& call) {
   Value* x = call.input();
-  Value* widths = b.cast(call.tensor(call["pad_width"]), DType::kI32);
+  Value* widths = b.cast(call.tensor(call["pad_width"]), DType::kI64);
   widths = b.expand(widths, {x->rank(), 2});
   std::string mode = call["mode"].text("constant");
   for (char& letter : mode) letter = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
