@@ -27,63 +27,56 @@ struct Prefetcher {
     STRETTO_UNROLL
     for (int i = 0; i < Lines; ++i) __builtin_prefetch(reinterpret_cast<const char*>(address) + (i * kCacheLine), 0, 2);
     address += step;
+    asm("" : "+r"(address));  // Cheaper to carry along than to multiply out after each loop.
   }
 };
 
-/// The cache lines in a row of a tile or of its panel.
+/// The cache lines in a row of a panel.
 template <int Vectors>
 constexpr int kRowLines = ceil_div(Vectors * kLanes * int64_t{sizeof(float)}, kCacheLine);
 
-/// One row of the epilogue's operands.
-template <int Vectors>
-HWY_INLINE void prefetch_row(const PanelProduct& p, int64_t row) {
-  const auto fetch = [](const float* first) {
-    STRETTO_UNROLL
-    for (int i = 0; i < kRowLines<Vectors>; ++i) __builtin_prefetch(first + (i * kCacheLine / sizeof(float)));
-  };
-  fetch(p.out + (row * p.out_stride));
-  if (p.residual != nullptr) fetch(p.residual + (row * p.out_stride));
-}
+/// The work around a tile's loop is a fifth of a shallow product's time, so the usual case has code of its own.
+enum class Form {
+  kPlain,   ///< Whole vectors, and one segment of whole unrolled iterations.
+  kWhole,   ///< Whole vectors.
+  kRagged,  ///< Anything.
+};
 
-template <int Rows, int Vectors, bool Ragged>
-HWY_INLINE void multiply_tile(const PanelProduct& p, int64_t first_row, Prefetcher& prefetcher) {
+template <int Rows, int Vectors, Form Kind>
+HWY_INLINE void multiply_tile(const PanelProduct& p, Segment first, int64_t first_row, Prefetcher& prefetcher) {
   constexpr int64_t kWidth = Vectors * kLanes;
-  // The epilogue's operands arrive while the sums are made. All at once, wide rows would be more lines than a core
-  // can wait for, so then each of the first iterations asks for one.
-  const int64_t spread =
-      kRowLines<Vectors> > 1 && !p.segments.empty() ? std::min<int64_t>(p.segments[0].length / kUnroll, Rows) : 0;
-  for (int64_t r = spread; r < Rows; ++r) prefetch_row<Vectors>(p, first_row + r);
-  int64_t fetched = 0;
-
   const float* rows[Rows];
   STRETTO_UNROLL
   for (int r = 0; r < Rows; ++r) rows[r] = p.rows[first_row + r];
   Tile<Rows, Vectors> tile;
   const float* panel = p.panel;
-  for (const Segment& segment : p.segments) {
-    int64_t k = segment.offset;
-    const int64_t end = k + segment.length;
-    for (; k + kUnroll <= end; k += kUnroll, panel += kUnroll * kWidth) {
+  for (const Segment& segment : Kind == Form::kPlain ? std::span<const Segment>(&first, 1) : p.segments) {
+    // The odd elements come first, so that nothing has to be worked out from where the loops ended.
+    const int64_t odd = Kind == Form::kPlain ? 0 : segment.length & (kUnroll - 1);
+    for (int64_t i = 0; i < odd; ++i) tile.add_product(rows, segment.offset + i, panel + (i * kWidth));
+    const float* row = panel + (odd * kWidth);
+    for (int64_t k = segment.offset + odd; k != segment.offset + segment.length;
+         k += kUnroll, row += kUnroll * kWidth) {
       prefetcher.advance<kRowLines<Vectors>>();
-      if (fetched < spread) prefetch_row<Vectors>(p, first_row + fetched++);
       STRETTO_UNROLL
-      for (int64_t u = 0; u < kUnroll; ++u) tile.add_product(rows, k + u, panel + (u * kWidth));
+      for (int64_t u = 0; u < kUnroll; ++u) tile.add_product(rows, k + u, row + (u * kWidth));
     }
-    for (; k < end; ++k, panel += kWidth) tile.add_product(rows, k, panel);
+    panel += segment.length * kWidth;
   }
 
-  tile.template finish<Ragged>(p, first_row);
+  tile.template finish<Kind == Form::kRagged && (kLanes > 1), Kind == Form::kPlain>(p, first_row);
 }
 
 /// `tiles` tiles of `count` rows each.
-template <int Rows, int Vectors, bool Ragged>
+template <int Rows, int Vectors, Form Kind>
 HWY_NOINLINE void multiply_tiles(const PanelProduct& p, int64_t first_row, int64_t count, int64_t tiles,
                                  Prefetcher& shared) {
   if constexpr (Rows > 1) {
-    if (count < Rows) return multiply_tiles<Rows - 1, Vectors, Ragged>(p, first_row, count, tiles, shared);
+    if (count < Rows) return multiply_tiles<Rows - 1, Vectors, Kind>(p, first_row, count, tiles, shared);
   }
+  const Segment first = Kind == Form::kPlain ? p.segments[0] : Segment{};
   Prefetcher prefetcher = shared;  // A local copy stays in registers.
-  for (int64_t i = 0; i < tiles; ++i) multiply_tile<Rows, Vectors, Ragged>(p, first_row + (i * Rows), prefetcher);
+  for (int64_t i = 0; i < tiles; ++i) multiply_tile<Rows, Vectors, Kind>(p, first, first_row + (i * Rows), prefetcher);
   shared = prefetcher;
 }
 
@@ -100,8 +93,10 @@ void multiply(const PanelProduct& p) {
   const int64_t bytes_per_iteration = kUnroll * Vectors * kLanes * p.next_bits / 8;
   Prefetcher prefetcher{reinterpret_cast<uintptr_t>(p.next_panel),
                         std::min(ceil_div(bytes_per_iteration, tiles), kRowLines<Vectors> * kCacheLine)};
-  const auto run = p.columns < Vectors * kLanes ? multiply_tiles<kTileRows, Vectors, (kLanes > 1)>
-                                                : multiply_tiles<kTileRows, Vectors, false>;
+  const bool plain = p.segments.size() == 1 && p.segments[0].length % kUnroll == 0;
+  const auto run = p.columns < Vectors * kLanes ? multiply_tiles<kTileRows, Vectors, Form::kRagged>
+                   : plain                      ? multiply_tiles<kTileRows, Vectors, Form::kPlain>
+                                                : multiply_tiles<kTileRows, Vectors, Form::kWhole>;
   if (taller > 0) run(p, 0, height + 1, taller, prefetcher);
   run(p, taller * (height + 1), height, tiles - taller, prefetcher);
 }

@@ -78,27 +78,43 @@ struct Tile {
     }
   }
 
-  template <bool Ragged>
-  HWY_INLINE void write(float* to, int64_t stride, int64_t tail) const {
+  /// Each vector is stored as soon as it is ready, so that the stores drain while the next tile begins.
+  template <bool Ragged, bool Adds, bool Clamps>
+  HWY_INLINE void write(const PanelProduct& p, int64_t first_row, const float* addend, int64_t addend_stride) const {
+    const int64_t tail = p.columns - ((Vectors - 1) * kLanes);
+    const int64_t stride = p.out_stride;
+    const V low = splat(p.low);
+    const V high = splat(p.high);
+    float* to = p.out + (first_row * stride);
     STRETTO_UNROLL
     for (int r = 0; r < Rows; ++r, to += stride) {
       STRETTO_UNROLL
       for (int v = 0; v < Vectors; ++v) {
-        Ragged&& v == Vectors - 1 ? store_first(sums[r][v], to + (v * kLanes), tail)
-                                  : store(sums[r][v], to + (v * kLanes));
+        V x = sums[r][v];
+        if constexpr (Adds) x = x + read<Ragged>(addend, v, tail);
+        if constexpr (Clamps) x = clamp(x, low, high);
+        Ragged&& v == Vectors - 1 ? store_first(x, to + (v * kLanes), tail) : store(x, to + (v * kLanes));
       }
+      if constexpr (Adds) addend += addend_stride;
     }
   }
 
-  /// The epilogue of the product's rows from `first_row` on.
-  template <bool Ragged>
+  /// The epilogue of the product's rows from `first_row` on. A `Quick` one takes more code.
+  template <bool Ragged, bool Quick = false>
   HWY_INLINE void finish(const PanelProduct& p, int64_t first_row) {
-    const int64_t at = first_row * p.out_stride;
     const int64_t tail = p.columns - ((Vectors - 1) * kLanes);
-    if (p.start != nullptr) add<Ragged>(p.start + (first_row * p.start_stride), p.start_stride, tail);
-    if (p.residual != nullptr) add<Ragged>(p.residual + at, p.out_stride, tail);
+    if (p.start != nullptr) {
+      const float* start = p.start + (first_row * p.start_stride);
+      if (Quick && p.residual == nullptr) {
+        return p.clamps ? write<Ragged, true, true>(p, first_row, start, p.start_stride)
+                        : write<Ragged, true, false>(p, first_row, start, p.start_stride);
+      }
+      add<Ragged>(start, p.start_stride, tail);
+    }
+    if (p.residual != nullptr) add<Ragged>(p.residual + (first_row * p.out_stride), p.out_stride, tail);
+    if (p.clamps && Quick) return write<Ragged, false, true>(p, first_row, nullptr, 0);
     if (p.clamps) clamp_to(splat(p.low), splat(p.high));
-    write<Ragged>(p.out + at, p.out_stride, tail);
+    write<Ragged, false, false>(p, first_row, nullptr, 0);
   }
 };
 
