@@ -93,10 +93,11 @@ test-builds: packages-build packages-test ## Build without each format and back 
 
 configure-sanitized: build-all packages-sanitizers
 	$(call configure,$(SANITIZED),-DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 \
-	  -DSTRETTO_SANITIZE=address$(COMMA)undefined -DSTRETTO_FUZZ=ON -DSTRETTO_BUILD_TESTS=ON)
+	  -DSTRETTO_SANITIZE=address$(COMMA)undefined -DSTRETTO_FUZZ=ON -DSTRETTO_BUILD_TESTS=ON -DSTRETTO_WERROR=OFF)
 
 # Status 1 is the command's own way to fail, so a sanitizer's report needs another.
 test-sanitizers: export ASAN_OPTIONS := exitcode=99
+test-sanitizers: export LSAN_OPTIONS := suppressions=$(abspath tests/foreign-leaks.txt):print_suppressions=0
 test-sanitizers: export UBSAN_OPTIONS := exitcode=99:print_stacktrace=1
 test-sanitizers: configure-sanitized ## Run the C++ tests and the command's under the address and undefined-behaviour sanitizers
 	$(call compile,$(SANITIZED))

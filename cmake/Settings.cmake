@@ -36,6 +36,8 @@ if(STRETTO_SANITIZE)
   # Optimising instrumented code takes longer than the tests would gain.
   add_compile_options(-O0 -fsanitize=${STRETTO_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${STRETTO_SANITIZE})
+  # Clang puts the sanitizers' code in the program, and would leave out of a C program what the C++ library needs.
+  add_link_options("$<$<LINK_LANG_AND_ID:C,Clang>:-fsanitize-link-c++-runtime;-lstdc++>")
 else()
   # A shared object must find every symbol when it is linked. A sanitizer's may come from the program that loads it.
   set(STRETTO_SELF_CONTAINED LINKER:-z,defs)

@@ -9,9 +9,22 @@ seconds=$3
 shift 3
 (($#)) || mapfile -t all < <(ls "$work/seeds")
 
-run() {
-  STRETTO_FUZZ_TARGET=$1 "$program" -max_len=50000 -timeout=20 -rss_limit_mb=3000 -malloc_limit_mb=1000 \
-    -artifact_prefix="$work/findings/$1/" "${@:2}" "$work/corpus/$1" "$work/seeds/$1"
+# The sources under src/ whose coverage a target is judged by.
+parser_of() {
+  case $1 in
+    onnx) echo 'formats/onnx/(operators/|[a-z_]+[.])' ;;
+    pickle) echo formats/torch/pickle ;;
+    torchscript) echo formats/torch/script/ ;;
+    pt2) echo formats/torch/export/ ;;
+    graphdef) echo formats/tensorflow/ ;;
+    saved_model) echo formats/tensorflow/saved_model ;;
+    checkpoint) echo 'formats/tensorflow/(checkpoint|table)' ;;
+    paddle_*) echo formats/paddle/ ;;
+    engine_file) echo 'formats/engine_file/(reader|decoder)' ;;
+    ranges) echo api/quantization/ranges_file ;;
+    arrays) echo 'cli/files/(np|tensor_proto)' ;;
+    *) echo "formats/$1" ;;
+  esac
 }
 
 # A fault ends a process, so each target starts again until its time is spent.
@@ -20,15 +33,21 @@ fuzz() {
   mkdir -p "$work/corpus/$1" "$work/findings/$1"
   : >"$log"
   while ((SECONDS < end)); do
-    run "$1" -max_total_time=$((end - SECONDS)) -print_final_stats=1 -print_funcs=0 >>"$log" 2>&1 || true
+    STRETTO_FUZZ_TARGET=$1 "$program" -max_total_time=$((end - SECONDS)) -max_len=50000 -timeout=20 -rss_limit_mb=3000 \
+      -malloc_limit_mb=1000 -print_final_stats=1 -print_funcs=0 -print_coverage=1 \
+      -artifact_prefix="$work/findings/$1/" "$work/corpus/$1" "$work/seeds/$1" >>"$log" 2>&1 || true
   done
-  awk -v name="$1" -v found="$(find "$work/findings/$1" -type f ! -name 'slow-*' | wc -l)" '
+  awk -v name="$1" -v parser="/src/$(parser_of "$1")" -v found="$(find "$work/findings/$1" -type f ! -name 'slow-*' | wc -l)" '
     /^stat::number_of_executed_units/ { tried += $2 }
     $3 == "cov:" && $4 > edges { edges = $4 }
-    END { printf "%-14s %9d inputs %7d edges %3d findings\n", name, tried, edges, found }' "$log"
+    /^COVERAGE:/ { reached = total = entered = functions = 0 }
+    /COVERED_FUNC:/ && $NF ~ parser { split($5, n, "/"); reached += n[1]; total += n[2]; entered += n[1] > 0; functions++ }
+    END { printf "%-14s %8d inputs %6d edges; of the parser, %3d%% of %4d functions and %3d%% of edges; %d findings\n",
+          name, tried, edges, 100 * entered / (functions + !functions), functions, 100 * reached / (total + !total), found }' "$log"
 }
-export -f run fuzz
-export program work seconds UBSAN_OPTIONS=print_stacktrace=1
+export -f parser_of fuzz
+# Recording the stack of each allocation would take a seventh of the time. A finding shows them when it is run alone.
+export program work seconds ASAN_OPTIONS=malloc_context_size=2 UBSAN_OPTIONS=print_stacktrace=1
 
 printf '%s\n' "${@:-${all[@]}}" | xargs -P "${JOBS:-$(nproc)}" -I {} bash -c 'fuzz {}'
 [[ -z $(find "$work/findings" -type f ! -name 'slow-*') ]]

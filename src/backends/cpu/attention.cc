@@ -115,8 +115,9 @@ class Attention {
     kernels_->attention_weights(scores, {rows, keys_, score_stride_}, op_.scale, {mask, mask_.position, mask_key_step_},
                                 sums.data());
     for (int64_t row = 0; row < rows; ++row) {
-      if (keys_ > 0 && !(op_.zero_masked_rows && std::isnan(sums[row]) && shuts_out_all(mask + (row * mask_.position))))
-        continue;
+      // The sum of a row that is all masked is NaN, or 0 where Highway emulates vectors.
+      const bool zeroed = op_.zero_masked_rows && !(sums[row] > 0) && shuts_out_all(mask + (row * mask_.position));
+      if (keys_ > 0 && !zeroed) continue;
       std::fill_n(scores + (row * score_stride_), keys_, 0.0F);
       sums[row] = 1;
     }

@@ -162,7 +162,9 @@ Type Decoder::type(const fb::Type& type) {
 Tensor Decoder::tensor(const fb::Tensor& tensor) {
   const DType dtype = dtype_named(text(tensor.dtype()));
   spend(tensor.shape()->size());
-  Ints shape(tensor.shape()->begin(), tensor.shape()->end());
+  // The verifier aligns a vector to four bytes only.
+  Ints shape(tensor.shape()->size());
+  std::copy_n(tensor.shape()->Data(), shape.size() * sizeof(int64_t), reinterpret_cast<uint8_t*>(shape.data()));
   const Blob bytes = weights_.slice(tensor.offset(), byte_size(dtype, shape));
   if (dtype == DType::kBool && std::ranges::any_of(bytes.bytes(), [](std::byte x) { return x > std::byte{1}; })) {
     throw invalid("a boolean is neither 0 nor 1");
