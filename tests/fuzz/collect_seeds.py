@@ -37,8 +37,9 @@ def read(source) -> bytes:
 
 
 def seeds_of(source, options: dict, kind: str) -> Iterator[tuple[str, Bundle]]:
-    if kind == "paddle" and isinstance(source, str | os.PathLike) and Path(source).is_dir():
-        source = next((file for file in Path(source).iterdir() if file.suffix in (".json", ".pdmodel")), source)
+    if kind == "paddle" and isinstance(source, str | os.PathLike) and not Path(source).is_file():
+        files = Path(source).iterdir() if Path(source).is_dir() else Path(source).parent.glob(f"{Path(source).name}.*")
+        source = next((file for file in files if file.suffix in (".json", ".pdmodel")), source)
     content = read(source)
     if options.get("ranges") and content:
         yield "ranges", {"model": content, "ranges": read(options["ranges"])}

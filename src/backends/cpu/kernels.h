@@ -116,11 +116,15 @@ MaybeKernel lower(const op::EmbeddingBag& op, const Node& node, Machine& machine
 // nms.cc
 MaybeKernel lower(const op::Nms& op, const Node& node, Machine& machine);
 
-// detection.cc
+// detection_boxes.cc
 MaybeKernel lower(const op::PriorBoxes& op, const Node& node, Machine& machine);
 MaybeKernel lower(const op::DecodeBoxes& op, const Node& node, Machine& machine);
+
+// detection.cc
 MaybeKernel lower(const op::MulticlassNms& op, const Node& node, Machine& machine);
 MaybeKernel lower(const op::DetectionOutput& op, const Node& node, Machine& machine);
+
+// detection_search.cc
 MaybeKernel lower(const op::FindCandidates& op, const Node& node, Machine& machine);
 
 }  // namespace stretto::cpu

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "formats/raw_tensor.h"
 #include "ir/evaluate.h"
 
 namespace stretto::tensorflow {
@@ -120,8 +121,7 @@ Tensor tensor_from_bytes(DType dtype, Ints shape, const Blob& bytes) {
   if (byte_size(dtype, shape) != static_cast<int64_t>(bytes.size())) {
     throw invalid("a tensor of {} {} is stored in {} bytes", name(dtype), to_string(shape), bytes.size());
   }
-  if (dtype != DType::kBool) return {dtype, std::move(shape), bytes};
-  return Tensor::of(dtype, shape, Tensor(DType::kU8, shape, bytes).to_vector<int64_t>());
+  return raw_tensor(dtype, std::move(shape), bytes);
 }
 
 Literal parse_literal(const Blob& message) {

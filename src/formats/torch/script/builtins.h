@@ -26,6 +26,7 @@ std::span<const Builtin> general_builtins();
 
 /// Python's `==`, as a bool that may not be known yet.
 Item equal(Machine& m, const Item& a, const Item& b);
+Item are_equal(Machine& m, const Items& pair);
 Item not_equal(Machine& m, const Items& pair);
 
 /// The first element of a list, if it is a T that stands for several.

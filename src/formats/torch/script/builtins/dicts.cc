@@ -98,7 +98,6 @@ Item items(Machine& m, const Items& in) {
 Item length(Machine& m, const Items& in) { return std::ssize(entries(m, in[0])); }
 Item contains(Machine& m, const Items& in) { return find_entry(m, in[0], in[1]) != nullptr; }
 Item copy(Machine& m, const Items& in) { return m.call("aten::dict", in); }
-Item are_equal(Machine& m, const Items& in) { return equal(m, in[0], in[1]); }
 
 constexpr auto kDicts = std::to_array<Builtin>({
     {"aten::__contains__", 2, contains},

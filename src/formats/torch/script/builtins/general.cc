@@ -133,8 +133,6 @@ constexpr auto kGeneral = std::to_array<Builtin>({
     {"profiler::_record_function_exit", 0, nothing},
 });
 
-Item are_equal(Machine& m, const Items& in) { return equal(m, in[0], in[1]); }
-
 /// An element of a ModuleList or a ModuleDict.
 Item submodule(Machine& m, const Items& in) {
   const auto* container = as_object<Instance>(in[0]);
@@ -215,6 +213,8 @@ Item equal(Machine& m, const Item& a, const Item& b) {
   for (size_t i = 0; i < x.size(); ++i) all = both(m, all, equal(m, x[i], y[i]));
   return all;
 }
+
+Item are_equal(Machine& m, const Items& pair) { return equal(m, pair[0], pair[1]); }
 
 Item not_equal(Machine& m, const Items& pair) { return m.call("aten::__not__", {equal(m, pair[0], pair[1])}); }
 

@@ -193,7 +193,6 @@ Item any(Machine& m, const Items& in) { return any_of(m, truths(m, in[0])); }
 Item all(Machine& m, const Items& in) { return fold(m, "aten::__and__", true, truths(m, in[0])); }
 Item sum(Machine& m, const Items& in) { return fold(m, "aten::add", 0, elements(m, in[0])); }
 Item count(Machine& m, const Items& in) { return fold(m, "aten::add", 0, matches(m, in)); }
-Item are_equal(Machine& m, const Items& in) { return equal(m, in[0], in[1]); }
 
 Item extreme(Machine& m, std::string_view function, const Item& sequence) {
   const Items items = elements(m, sequence);

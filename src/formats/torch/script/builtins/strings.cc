@@ -226,7 +226,6 @@ Item is_digits(Machine& m, const Items& in) {
 
 Item code_of(Machine& m, const Items& in) { return int64_t{static_cast<uint8_t>(text(m, in[0]).c_str()[0])}; }
 Item length(Machine& m, const Items& in) { return std::ssize(text(m, in[0])); }
-Item are_equal(Machine& m, const Items& in) { return equal(m, in[0], in[1]); }
 
 constexpr auto kStrings = std::to_array<Builtin>({
     {"aten::__contains__", 2, contains},
