@@ -71,7 +71,8 @@ HWY_INLINE V apply(V x, [[maybe_unused]] V a, [[maybe_unused]] V b) {
     case kSoftplus: return softplus(x);
     case kClamp: return clamp(x, a, b);
     case kLeakyRelu: return hn::IfThenElse(is_negative(x), a * x, x);
-    case kElu: return hn::IfThenElse(is_negative(x), a * expm1_of_nonpositive(hn::IfThenElseZero(is_negative(x), x)), x);
+    case kElu:
+      return hn::IfThenElse(is_negative(x), a * expm1_of_nonpositive(hn::IfThenElseZero(is_negative(x), x)), x);
     case kHardSigmoid: return clamp(hn::MulAdd(a, x, b), zero, one);
     case kHardSwish: return x * clamp(polynomial(x, 0.5F, 1.0F / 6), zero, one);
     case kSilu: return silu(x);
