@@ -210,7 +210,9 @@ std::vector<const std::string*> Engine::warnings() const {
 
 std::unique_lock<std::timed_mutex> Engine::lock_interruptibly() const {
   std::unique_lock lock(mutex_, std::try_to_lock);
-  while (!lock && !lock.try_lock_for(std::chrono::milliseconds(10))) check_interrupt();
+  // By the system clock, since GCC 12's ThreadSanitizer does not see a lock that is timed by the steady one.
+  const auto soon = [] { return std::chrono::system_clock::now() + std::chrono::milliseconds(10); };
+  while (!lock && !lock.try_lock_until(soon())) check_interrupt();
   return lock;
 }
 
